@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::format::Tensor;
 use crate::op::{Family, Workload};
 use crate::timing::Sample;
+use crate::units::Bytes;
 
 /// Something to time.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,6 +13,19 @@ pub(crate) enum Job {
     /// This variant on this workload, even where another variant would be selected for it.
     Kernel(Kernel, Workload),
     Probe(Probe),
+    Step(StepJob),
+}
+
+/// A network's step: one call of the job runs all of its kernels, in order.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct StepJob {
+    /// The distinct kernels.
+    pub kernels: Vec<(Kernel, Workload)>,
+    /// Indices into `kernels`, in the order of their calls.
+    pub order: Vec<usize>,
+    /// The weights and the KV cache. Inputs come in turn from a pool that is larger than this, so
+    /// no two layers share their weights.
+    pub stored: Bytes,
 }
 
 /// One sample: `calls` back-to-back calls of the prepared job with this index.

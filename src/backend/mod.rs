@@ -12,5 +12,5 @@ mod open;
 mod runs;
 
 pub use conformance::{SelfCheck, SelfTest};
-pub(crate) use interface::{Backend, Job, Request};
+pub(crate) use interface::{Backend, Job, Request, StepJob};
 pub use open::Device;

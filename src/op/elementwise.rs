@@ -1,22 +1,93 @@
-//! `add` (a + b) and the fused `add_mul` ((a + b) * c).
+//! The operators that make each output from the same element of each input.
 
+use super::Op;
 use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator};
 use crate::format::{Format, Tensor};
 
-/// The inputs are a, b and, for `add_mul`, c: one row of `n` elements each.
+/// GELU in its tanh form is x * sigmoid(x * (a + b * x^2)). These are a = sqrt(8 / pi) and b.
+pub(crate) const GELU_COEFFICIENTS: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Pointwise {
+    /// a + b.
+    Add,
+    /// (a + b) * c.
+    AddMul,
+    /// GELU of a.
+    Gelu,
+    /// a * sigmoid(a) * b: the gate of a SwiGLU block.
+    SiluMul,
+}
+
+impl Pointwise {
+    pub(crate) fn inputs(self) -> usize {
+        match self {
+            Self::Gelu => 1,
+            Self::Add | Self::SiluMul => 2,
+            Self::AddMul => 3,
+        }
+    }
+
+    /// An exponential or a division counts as one.
+    fn flops(self) -> u64 {
+        match self {
+            Self::Add => 1,
+            Self::AddMul => 2,
+            Self::SiluMul => 4,
+            Self::Gelu => 8,
+        }
+    }
+}
+
+/// Each input is one row of `n` elements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Elementwise {
     pub n: u64,
-    pub multiply: bool,
+    pub function: Pointwise,
+}
+
+impl Elementwise {
+    /// `op` is one of the four elementwise operators.
+    pub(crate) fn of(op: Op, n: u64) -> Self {
+        let function = match op {
+            Op::AddMul => Pointwise::AddMul,
+            Op::Gelu => Pointwise::Gelu,
+            Op::SiluMul => Pointwise::SiluMul,
+            _ => Pointwise::Add,
+        };
+        Self { n, function }
+    }
+
+    pub(super) fn op(&self) -> Op {
+        match self.function {
+            Pointwise::Add => Op::Add,
+            Pointwise::AddMul => Op::AddMul,
+            Pointwise::Gelu => Op::Gelu,
+            Pointwise::SiluMul => Op::SiluMul,
+        }
+    }
+}
+
+/// `factor` times the sigmoid of `z`.
+fn gated(factor: f64, z: f64) -> Expected {
+    let value = factor / (1.0 + (-z).exp());
+    // A rounding of the exponent is magnified by its size, and 1 + tanh cancels where z is negative.
+    let relative = (24.0 + 8.0 * z.abs().min(104.0)) * F32_ROUNDOFF;
+    Expected { value, tolerance: value.abs() * relative + 2.0 * F32_ROUNDOFF * factor.abs() }
 }
 
 impl Operator for Elementwise {
     fn flops(&self) -> Option<u64> {
-        self.n.checked_mul(1 + u64::from(self.multiply))
+        self.n.checked_mul(self.function.flops())
     }
 
     fn inputs(&self, format: Format, _act: Format) -> Vec<Operand> {
-        vec![Operand::new(format, 1, self.n); 2 + usize::from(self.multiply)]
+        let mut inputs = vec![Operand::new(format, 1, self.n); self.function.inputs()];
+        if matches!(self.function, Pointwise::Gelu | Pointwise::SiluMul) {
+            // Through the bend of the curve and out to both of its tails.
+            inputs[0].range = -6.0..6.0;
+        }
+        inputs
     }
 
     fn output(&self, act: Format) -> Operand {
@@ -32,10 +103,16 @@ impl Operator for Elementwise {
     }
 
     fn expected(&self, inputs: &[Tensor], row: usize, cols: &[usize]) -> Vec<Expected> {
+        let rounded = |value: f64| Expected { value, tolerance: 2.0 * F32_ROUNDOFF * value.abs() };
         let expected = |col: &usize| {
-            let sum = inputs[0].value(row, *col) + inputs[1].value(row, *col);
-            let value = sum * inputs.get(2).map_or(1.0, |c| c.value(row, *col));
-            Expected { value, tolerance: 2.0 * F32_ROUNDOFF * value.abs() }
+            let input = |index: usize| inputs[index].value(row, *col);
+            let (a, [linear, cubic]) = (input(0), GELU_COEFFICIENTS);
+            match self.function {
+                Pointwise::Add => rounded(a + input(1)),
+                Pointwise::AddMul => rounded((a + input(1)) * input(2)),
+                Pointwise::Gelu => gated(a, a * (linear + cubic * a * a)),
+                Pointwise::SiluMul => gated(a * input(1), a),
+            }
         };
         cols.iter().map(expected).collect()
     }

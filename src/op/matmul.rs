@@ -30,13 +30,31 @@ impl Matmul {
         let expected = |col: &usize| {
             let w = inputs[1].row_values(pair * self.n as usize + col);
             let bias = inputs.get(2).map_or(0.0, |bias| bias.value(pair, *col));
-            let terms = x.iter().zip(&w).map(|(x, w)| x * w);
-            let (value, magnitude) =
-                terms.fold((bias, bias.abs()), |(sum, size), term| (sum + term, size + term.abs()));
-            Expected { value, tolerance: magnitude * summation_error(x.len()) }
+            dot(x, &w, bias)
         };
         cols.iter().map(expected).collect()
     }
+}
+
+pub(super) fn dot(x: &[f64], w: &[f64], bias: f64) -> Expected {
+    let terms = x.iter().zip(w).map(|(x, w)| x * w);
+    let (value, magnitude) =
+        terms.fold((bias, bias.abs()), |(sum, size), term| (sum + term, size + term.abs()));
+    Expected { value, tolerance: magnitude * summation_error(x.len()) }
+}
+
+/// A row of x as a kernel on integer dot products has it, if weights in this format suit those.
+pub(super) fn quantised(mut x: Vec<f64>, weights: Format) -> Vec<f64> {
+    if let Some(run) = weights.activation_run(x.len()) {
+        for run in x.chunks_mut(run) {
+            let narrow: Vec<f32> = run.iter().map(|value| *value as f32).collect();
+            let (codes, scale) = quantise_activations(&narrow);
+            for (value, code) in run.iter_mut().zip(codes) {
+                *value = f64::from(code) * f64::from(scale);
+            }
+        }
+    }
+    x
 }
 
 impl Operator for Matmul {
@@ -78,16 +96,7 @@ impl Operator for Matmul {
 
     /// With x quantised, where the weights suit integer dot products.
     fn expected(&self, inputs: &[Tensor], row: usize, cols: &[usize]) -> Vec<Expected> {
-        let mut x = inputs[0].row_values(row);
-        if let Some(run) = inputs[1].format().activation_run(x.len()) {
-            for run in x.chunks_mut(run) {
-                let narrow: Vec<f32> = run.iter().map(|value| *value as f32).collect();
-                let (codes, scale) = quantise_activations(&narrow);
-                for (value, code) in run.iter_mut().zip(codes) {
-                    *value = f64::from(code) * f64::from(scale);
-                }
-            }
-        }
+        let x = quantised(inputs[0].row_values(row), inputs[1].format());
         self.products(&x, inputs, row, cols)
     }
 

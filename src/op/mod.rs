@@ -1,8 +1,10 @@
 //! Operators: their shapes, counts, f64 references and tolerances, and workload text.
 
+mod attention;
+mod conv2d;
 mod elementwise;
-mod layernorm;
 mod matmul;
+mod norm;
 mod operator;
 mod product_error;
 mod softmax;
@@ -13,9 +15,11 @@ mod text;
 mod verify;
 mod workload;
 
-pub(crate) use elementwise::Elementwise;
-pub(crate) use layernorm::{LAYERNORM_EPSILON, Layernorm};
+pub(crate) use attention::Attention;
+pub(crate) use conv2d::{Axis, Conv2d};
+pub(crate) use elementwise::{Elementwise, GELU_COEFFICIENTS, Pointwise};
 pub(crate) use matmul::Matmul;
+pub(crate) use norm::{NORM_EPSILON, Norm};
 pub(crate) use operator::Operand;
 pub(crate) use product_error::GaussianProduct;
 pub(crate) use softmax::Softmax;

@@ -51,9 +51,9 @@ pub(super) trait Operator {
 
     fn output(&self, act: Format) -> Operand;
 
-    /// How many times the first input is read beyond the once that is compulsory.
-    fn extra_passes(&self) -> u64 {
-        0
+    /// What an unfused form moves beyond the compulsory bytes. `None` past 64 bits.
+    fn temporary_bytes(&self, _format: Format, _act: Format) -> Option<u64> {
+        Some(0)
     }
 
     /// What is read besides the inputs, such as a sparse matrix's indices. `None` past 64 bits.
@@ -62,15 +62,15 @@ pub(super) trait Operator {
     }
 
     /// The part of the inputs that a kernel need not read at all.
-    fn untouched_bytes(&self, _act: Format) -> u64 {
+    fn untouched_bytes(&self, _format: Format, _act: Format) -> u64 {
         0
     }
 
-    /// The keys and values of the workload text, those at their defaults left out.
+    /// The keys of the workload text that must be at least 1, those at their defaults left out.
     fn keys(&self) -> Vec<(&'static str, u64)>;
 
-    /// The keys that follow those, whose values are from 0 to 1.
-    fn shares(&self) -> Vec<(&'static str, f64)> {
+    /// The keys that follow those, with their values as they are printed.
+    fn other_keys(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
 

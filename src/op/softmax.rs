@@ -4,7 +4,7 @@ use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator, product, summat
 use crate::format::{Format, Tensor};
 
 /// Subtract the maximum, exponentiate, add and scale. Finding the maximum is not counted.
-const FLOPS_PER_ELEMENT: u64 = 4;
+pub(super) const FLOPS_PER_ELEMENT: u64 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Softmax {
@@ -27,14 +27,16 @@ impl Operator for Softmax {
         Operand::new(act, self.rows, self.cols)
     }
 
-    fn extra_passes(&self) -> u64 {
-        u64::from(!self.fused)
+    fn temporary_bytes(&self, format: Format, _act: Format) -> Option<u64> {
+        if self.fused { Some(0) } else { Some(format.matrix_bytes(self.rows, self.cols)?.get()) }
     }
 
     fn keys(&self) -> Vec<(&'static str, u64)> {
-        let mut keys = vec![("rows", self.rows), ("cols", self.cols)];
-        keys.extend((!self.fused).then_some(("fused", 0)));
-        keys
+        vec![("rows", self.rows), ("cols", self.cols)]
+    }
+
+    fn other_keys(&self) -> Vec<(&'static str, String)> {
+        Vec::from_iter((!self.fused).then(|| ("fused", "0".to_owned())))
     }
 
     fn label(&self) -> String {

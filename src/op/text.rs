@@ -5,7 +5,9 @@ use std::num::IntErrorKind;
 use std::str::FromStr;
 
 use super::spmm::Sparsity;
-use super::{Elementwise, Layernorm, Matmul, Op, Shape, Softmax, Spmm, Workload};
+use super::{
+    Attention, Axis, Conv2d, Elementwise, Matmul, Norm, Op, Shape, Softmax, Spmm, Workload,
+};
 use crate::error::{Error, Result};
 use crate::format::Format;
 
@@ -16,9 +18,17 @@ fn shape_keys(op: Op) -> &'static [&'static str] {
     match op {
         Op::Gemv => &["n", "k"],
         Op::Gemm => &["m", "n", "k", "batch", "bias"],
-        Op::Add | Op::AddMul => &["n"],
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => &["n"],
         Op::Softmax => &["rows", "cols", "fused"],
-        Op::Layernorm => &["rows", "cols"],
+        Op::Layernorm | Op::Rmsnorm => &["rows", "cols"],
+        Op::Conv2d => &[
+            "batch", "c_in", "h", "w", "c_out", "kernel", "stride", "pad", "dilation", "groups",
+            "bias",
+        ],
+        Op::Attention => &[
+            "batch", "heads", "kv_heads", "q_len", "kv_len", "head_dim", "v_dim", "causal",
+            "window", "fused",
+        ],
         Op::Spmm => &["m", "n", "k", "sparsity"],
     }
 }
@@ -32,21 +42,73 @@ fn shape(op: Op, keys: &Keys) -> Result<Shape> {
             bias: keys.switch("bias", false)?,
             ..Matmul::gemm(size("m")?, size("n")?, size("k")?)
         }),
-        Op::Add | Op::AddMul => {
-            Shape::Elementwise(Elementwise { n: size("n")?, multiply: op == Op::AddMul })
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
+            Shape::Elementwise(Elementwise::of(op, size("n")?))
         }
         Op::Softmax => Shape::Softmax(Softmax {
             rows: size("rows")?,
             cols: size("cols")?,
             fused: keys.switch("fused", true)?,
         }),
-        Op::Layernorm => Shape::Layernorm(Layernorm { rows: size("rows")?, cols: size("cols")? }),
+        Op::Layernorm | Op::Rmsnorm => Shape::Norm(Norm::of(op, size("rows")?, size("cols")?)),
+        Op::Conv2d => Shape::Conv2d(conv2d(keys)?),
+        Op::Attention => Shape::Attention(attention(keys)?),
         Op::Spmm => Shape::Spmm(Spmm {
             m: size("m")?,
             n: size("n")?,
             k: size("k")?,
             sparsity: Sparsity::parse(keys.get("sparsity").ok_or_else(|| missing("sparsity"))?)?,
         }),
+    })
+}
+
+fn conv2d(keys: &Keys) -> Result<Conv2d> {
+    let (c_in, sizes) = (keys.size("c_in", None)?, [keys.size("h", None)?, keys.size("w", None)?]);
+    let (c_out, kernel) = (keys.size("c_out", None)?, keys.pair("kernel", None)?);
+    let (stride, pad) = (keys.pair("stride", Some(1))?, keys.pair("pad", Some(0))?);
+    let dilation = keys.pair("dilation", Some(1))?;
+    let axis = |at: usize| Axis {
+        size: sizes[at],
+        kernel: kernel[at],
+        stride: stride[at],
+        pad: pad[at],
+        dilation: dilation[at],
+    };
+    Ok(Conv2d {
+        batch: keys.size("batch", Some(1))?,
+        c_in,
+        c_out,
+        axes: [0, 1].map(axis),
+        groups: keys.size("groups", Some(1))?,
+        bias: keys.switch("bias", false)?,
+    })
+}
+
+fn attention(keys: &Keys) -> Result<Attention> {
+    let (heads, q_len) = (keys.size("heads", None)?, keys.size("q_len", None)?);
+    let head_dim = keys.size("head_dim", None)?;
+    let window = keys.get("window").filter(|text| *text != "none");
+    Ok(Attention {
+        batch: keys.size("batch", Some(1))?,
+        heads,
+        kv_heads: keys.size("kv_heads", Some(heads))?,
+        q_len,
+        kv_len: keys.size("kv_len", Some(q_len))?,
+        head_dim,
+        v_dim: keys.size("v_dim", Some(head_dim))?,
+        causal: keys.switch("causal", false)?,
+        window: window.map(|_| keys.size("window", None)).transpose()?,
+        fused: keys.switch("fused", true)?,
+    })
+}
+
+/// `text` is all or a part of `value`, which must be what `wanted` says.
+fn whole_number(key: &str, text: &str, value: &str, wanted: &str) -> Result<u64> {
+    text.trim().replace('_', "").parse::<u64>().map_err(|error| {
+        Error::input(match error.kind() {
+            IntErrorKind::PosOverflow => format!("`{key}` does not fit in 64 bits"),
+            _ => format!("`{key}` must be {wanted}, not `{value}`"),
+        })
     })
 }
 
@@ -91,12 +153,17 @@ impl<'a> Keys<'a> {
         let Some(text) = self.get(key) else {
             return default.ok_or_else(|| missing(key));
         };
-        text.replace('_', "").parse::<u64>().map_err(|error| {
-            Error::input(match error.kind() {
-                IntErrorKind::PosOverflow => format!("`{key}` does not fit in 64 bits"),
-                _ => format!("`{key}` must be a whole number of at least 1, not `{text}`"),
-            })
-        })
+        whole_number(key, text, text, "a whole number of at least 1")
+    }
+
+    /// `3` for both the height and the width, or `1x7`.
+    fn pair(&self, key: &str, default: Option<u64>) -> Result<[u64; 2]> {
+        let Some(text) = self.get(key) else {
+            return default.map(|both| [both; 2]).ok_or_else(|| missing(key));
+        };
+        let (height, width) = text.split_once('x').unwrap_or((text, text));
+        let number = |part| whole_number(key, part, text, "a whole number, or two such as 1x7");
+        Ok([number(height)?, number(width)?])
     }
 
     fn switch(&self, key: &str, default: bool) -> Result<bool> {
@@ -140,8 +207,8 @@ impl fmt::Display for Workload {
         for (key, value) in self.shape().operator().keys() {
             text += &format!("{key}={value},");
         }
-        for (key, share) in self.shape().operator().shares() {
-            text += &format!("{key}={share},");
+        for (key, value) in self.shape().operator().other_keys() {
+            text += &format!("{key}={value},");
         }
         text += &format!("format={}", self.format());
         if self.act() != self.format().default_act() {

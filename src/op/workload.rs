@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::operator::{Operand, Operator};
-use super::{Elementwise, Layernorm, Matmul, Softmax, Spmm};
+use super::{Attention, Conv2d, Elementwise, Matmul, Norm, Softmax, Spmm};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::units::{Bytes, Flops};
@@ -29,12 +29,34 @@ pub enum Op {
     Layernorm,
     /// A sparse matrix, in compressed rows, times a dense one.
     Spmm,
+    /// Normalisation of each row by its root mean square, with a gain.
+    Rmsnorm,
+    /// GELU, in its tanh form.
+    Gelu,
+    /// `silu(a) * b`: the gate of a SwiGLU block.
+    SiluMul,
+    /// Scaled dot-product attention.
+    Attention,
+    /// A convolution over height and width.
+    Conv2d,
 }
 
 impl Op {
     /// Every operator.
-    pub const ALL: &[Op] =
-        &[Op::Gemv, Op::Gemm, Op::Add, Op::AddMul, Op::Softmax, Op::Layernorm, Op::Spmm];
+    pub const ALL: &[Op] = &[
+        Op::Gemv,
+        Op::Gemm,
+        Op::Add,
+        Op::AddMul,
+        Op::Softmax,
+        Op::Layernorm,
+        Op::Spmm,
+        Op::Rmsnorm,
+        Op::Gelu,
+        Op::SiluMul,
+        Op::Attention,
+        Op::Conv2d,
+    ];
 
     /// The name in workload text.
     pub fn name(self) -> &'static str {
@@ -46,12 +68,17 @@ impl Op {
             Op::Softmax => "softmax",
             Op::Layernorm => "layernorm",
             Op::Spmm => "spmm",
+            Op::Rmsnorm => "rmsnorm",
+            Op::Gelu => "gelu",
+            Op::SiluMul => "silu_mul",
+            Op::Attention => "attention",
+            Op::Conv2d => "conv2d",
         }
     }
 
     /// Whether `format` is that of dense weights, rather than of the data.
     pub(crate) fn has_weights(self) -> bool {
-        matches!(self, Op::Gemv | Op::Gemm)
+        matches!(self, Op::Gemv | Op::Gemm | Op::Conv2d)
     }
 }
 
@@ -60,8 +87,10 @@ pub(crate) enum Shape {
     Matmul(Matmul),
     Elementwise(Elementwise),
     Softmax(Softmax),
-    Layernorm(Layernorm),
+    Norm(Norm),
     Spmm(Spmm),
+    Attention(Attention),
+    Conv2d(Conv2d),
 }
 
 impl Shape {
@@ -69,11 +98,13 @@ impl Shape {
         match self {
             Shape::Matmul(Matmul { vector: true, .. }) => Op::Gemv,
             Shape::Matmul(_) => Op::Gemm,
-            Shape::Elementwise(Elementwise { multiply: true, .. }) => Op::AddMul,
-            Shape::Elementwise(_) => Op::Add,
+            Shape::Elementwise(shape) => shape.op(),
             Shape::Softmax(_) => Op::Softmax,
-            Shape::Layernorm(_) => Op::Layernorm,
+            Shape::Norm(Norm { centred: true, .. }) => Op::Layernorm,
+            Shape::Norm(_) => Op::Rmsnorm,
             Shape::Spmm(_) => Op::Spmm,
+            Shape::Attention(_) => Op::Attention,
+            Shape::Conv2d(_) => Op::Conv2d,
         }
     }
 
@@ -82,8 +113,10 @@ impl Shape {
             Shape::Matmul(shape) => shape,
             Shape::Elementwise(shape) => shape,
             Shape::Softmax(shape) => shape,
-            Shape::Layernorm(shape) => shape,
+            Shape::Norm(shape) => shape,
             Shape::Spmm(shape) => shape,
+            Shape::Attention(shape) => shape,
+            Shape::Conv2d(shape) => shape,
         }
     }
 }
@@ -110,6 +143,8 @@ impl Family {
             let formats: &[Format] = match op {
                 Op::Gemv => Format::ALL,
                 Op::Gemm => &[F32, Tf32, F16, Bf16, Int8, Int4, Q8_0, Q4_0],
+                Op::Conv2d => &[F32, F16, Bf16, Int8],
+                Op::Attention => &[F32, F16, Bf16, Q8_0],
                 _ => &[F32, F16, Bf16],
             };
             formats.iter().map(|format| Family::new(*op, *format))
@@ -172,8 +207,7 @@ pub struct Workload {
 impl Workload {
     pub(crate) fn new(shape: Shape, format: Format, act: Format) -> Result<Self> {
         let operator = shape.operator();
-        if let Some((key, _)) = (operator.keys().iter()).find(|key| key.1 == 0 && key.0 != "fused")
-        {
+        if let Some((key, _)) = (operator.keys().iter()).find(|key| key.1 == 0) {
             return Err(Error::input(format!("`{key}` must be at least 1")));
         }
         operator.check()?;
@@ -184,8 +218,8 @@ impl Workload {
             for input in &inputs {
                 footprint = footprint.checked_add(input.bytes()?)?;
             }
-            let again = inputs[0].bytes()?.get().checked_mul(operator.extra_passes())?;
-            let bytes = footprint.checked_add(Bytes::new(again))?;
+            let bytes =
+                footprint.checked_add(Bytes::new(operator.temporary_bytes(format, act)?))?;
             Some((Cost { flops: Flops::new(operator.flops()?), bytes }, footprint))
         };
         let (cost, footprint) = counts()
@@ -198,7 +232,7 @@ impl Workload {
         self.shape.op()
     }
 
-    /// The format of the weights, or of the data where there are no weights.
+    /// The format of the weights, of attention's keys and values, or else of the data.
     pub fn format(&self) -> Format {
         self.format
     }
@@ -211,6 +245,14 @@ impl Workload {
     /// The exact FLOP and byte counts.
     pub fn cost(&self) -> Cost {
         self.cost
+    }
+
+    /// The FLOPs of attention's softmax, which [`Workload::cost`] leaves out.
+    pub fn softmax_flops(&self) -> Option<Flops> {
+        match self.shape {
+            Shape::Attention(shape) => shape.softmax_flops().map(Flops::new),
+            _ => None,
+        }
     }
 
     /// The same shape in another format, with that format's default activations.
@@ -233,7 +275,9 @@ impl Workload {
 
     /// The bytes really touched. No kernel moves less, even if a cache serves a second pass.
     pub(crate) fn touched(&self) -> Bytes {
-        Bytes::new(self.footprint.get() - self.shape.operator().untouched_bytes(self.act))
+        Bytes::new(
+            self.footprint.get() - self.shape.operator().untouched_bytes(self.format, self.act),
+        )
     }
 
     pub(crate) fn inputs(&self) -> Vec<Operand> {

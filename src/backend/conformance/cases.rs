@@ -1,11 +1,12 @@
-//! The shapes and values on which every kernel is held to the reference.
-//!
-//! They know no tile or team size. Sizes lie just past powers of two, and so just past any tile.
+//! The cases on which every kernel is held to the reference: shapes, each with a kind of values.
 
+use super::shapes::{
+    FEW_SHAPES, gemm_shapes, gemv_shapes, row_shapes, spmm_shapes, written_shapes,
+};
 use crate::device::DeviceSize;
 use crate::error::Result;
 use crate::format::{Codec, Format, Tensor};
-use crate::op::{Elementwise, Family, Layernorm, Matmul, Op, Shape, Softmax, Spmm, Workload};
+use crate::op::{Elementwise, Family, Matmul, Norm, Op, Shape, Softmax, Spmm, Workload};
 
 /// So many products of 127 and -128 overflow a sum of 32 bits.
 const OVERFLOWING_K: u64 = 140_000;
@@ -31,6 +32,8 @@ pub(crate) enum Values {
     Masked,
     /// Rows near 1e4 and near -1e4. Against the latter, padding of zeros would be the maximum.
     FarFromZero,
+    /// The first input reaches some hundreds either way, where a plain exponential overflows.
+    Huge,
 }
 
 impl Values {
@@ -42,6 +45,7 @@ impl Values {
             Values::EveryCode => "every code",
             Values::Masked => "rows of -inf",
             Values::FarFromZero => "values near 1e4",
+            Values::Huge => "values that overflow an exponential",
         }
     }
 }
@@ -76,6 +80,7 @@ impl Case {
                 let from_edge = if row.is_multiple_of(2) { seeded.cols() - 1 - col } else { col };
                 if from_edge < 2 { 0.0 } else { f32::NEG_INFINITY }
             })?,
+            Values::Huge => like(&seeded, &|row, col| 64.0 * seeded.value(row, col) as f32)?,
             Values::FarFromZero => {
                 // A deviation of about 1, or the least that the format can hold out there.
                 let spread = Codec::of(seeded.format())?.rounding_error(1e4).max(1.0);
@@ -118,18 +123,33 @@ pub(crate) fn cases(family: Family, device: DeviceSize) -> Result<Vec<Case>> {
             }
             add(Shape::Spmm(Spmm::new(5, 9, 77, 0.5)), Values::Zeros, false)?;
         }
-        Op::Add | Op::AddMul => {
-            let shape = |n| Shape::Elementwise(Elementwise { n, multiply: family.op != Op::Add });
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
+            let shape = |n| Shape::Elementwise(Elementwise::of(family.op, n));
             for n in [1, 7, 8, 65, 1023, 4096, 8193, 32_767, 300_001] {
                 add(shape(n), Values::Seeded, false)?;
             }
             add(shape(77), Values::Zeros, false)?;
+            if matches!(family.op, Op::Gelu | Op::SiluMul) {
+                add(shape(77), Values::Huge, false)?;
+            }
         }
-        Op::Softmax | Op::Layernorm => {
+        Op::Attention | Op::Conv2d => {
+            let shapes = written_shapes(family.op)?;
+            for shape in &shapes {
+                add(*shape, Values::Seeded, false)?;
+            }
+            for shape in &shapes[..FEW_SHAPES] {
+                add(*shape, Values::Zeros, false)?;
+                if family.op == Op::Attention {
+                    add(*shape, Values::Huge, false)?;
+                }
+            }
+        }
+        Op::Softmax | Op::Layernorm | Op::Rmsnorm => {
             let softmax = family.op == Op::Softmax;
             let shape = |rows, cols| match softmax {
                 true => Shape::Softmax(Softmax { rows, cols, fused: true }),
-                false => Shape::Layernorm(Layernorm { rows, cols }),
+                false => Shape::Norm(Norm::of(family.op, rows, cols)),
             };
             for (rows, cols) in row_shapes() {
                 add(shape(rows, cols), Values::Seeded, false)?;
@@ -162,15 +182,18 @@ pub(crate) fn few_cases(family: Family) -> Result<Vec<Case>> {
     let shapes: Vec<Shape> = match family.op {
         Op::Gemv => [(9, 77), (5, 4119)].map(|(n, k)| Shape::Matmul(Matmul::gemv(n, k))).into(),
         Op::Gemm => vec![gemm(5, 67, 33, 1), gemm(129, 3, 1, 2)],
-        Op::Add | Op::AddMul => {
-            let shape = |n| Shape::Elementwise(Elementwise { n, multiply: family.op != Op::Add });
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
+            let shape = |n| Shape::Elementwise(Elementwise::of(family.op, n));
             vec![shape(13), shape(16_391)]
         }
         Op::Softmax => {
             let fused = rows.map(|(rows, cols)| softmax(rows, cols, true));
             [&fused[..], &[softmax(2, 67, false)]].concat()
         }
-        Op::Layernorm => rows.map(|(rows, cols)| Shape::Layernorm(Layernorm { rows, cols })).into(),
+        Op::Attention | Op::Conv2d => written_shapes(family.op)?[..FEW_SHAPES].into(),
+        Op::Layernorm | Op::Rmsnorm => {
+            rows.map(|(rows, cols)| Shape::Norm(Norm::of(family.op, rows, cols))).into()
+        }
         Op::Spmm => {
             let shapes = [(7, 131, 33, 0.7), (19, 5, 1025, 0.999), (3, 9, 5, 1.0)];
             shapes.map(|(m, n, k, sparsity)| Shape::Spmm(Spmm::new(m, n, k, sparsity))).into()
@@ -181,65 +204,4 @@ pub(crate) fn few_cases(family: Family) -> Result<Vec<Case>> {
         Ok(Case { workload, values: Values::Seeded, costly: false })
     };
     shapes.into_iter().map(case).collect()
-}
-
-/// One past each power of two up to 2^`last`: a length for every size of team.
-fn ladder(last: u32) -> impl Iterator<Item = u64> {
-    (1..=last).map(|power| (1 << power) + 1)
-}
-
-fn gemv_shapes() -> Vec<Matmul> {
-    let rungs = ladder(16).map(|k| (if k < 1000 { 259 } else { 13 }, k));
-    let others = [(1, 1), (2, 64), (128, 256), (3, 4096), (2051, 95)];
-    others.into_iter().chain(rungs).map(|(n, k)| Matmul::gemv(n, k)).collect()
-}
-
-fn gemm_shapes() -> Vec<Matmul> {
-    let shapes = [
-        // m, n, k, batch, bias
-        (1, 1, 1, 1, false),
-        (2, 3, 4, 1, true),
-        (7, 300, 33, 1, false),
-        (16, 128, 256, 1, false),
-        (17, 9, 129, 3, true),
-        (128, 128, 64, 1, true),
-        // K goes round any ring of buffers, and ends inside a slab.
-        (33, 65, 777, 1, true),
-        (129, 257, 63, 2, true),
-        // So few tiles that K is split, with and without a batch.
-        (5, 11, 4111, 1, false),
-        (19, 37, 2051, 2, true),
-        // Several bands of tile rows, the last one short.
-        (2309, 261, 9, 1, false),
-        // Wider than a cache block of weights.
-        (3, 4133, 17, 1, true),
-    ];
-    shapes.map(|(m, n, k, batch, bias)| Matmul { batch, bias, ..Matmul::gemm(m, n, k) }).into()
-}
-
-fn spmm_shapes() -> Vec<Spmm> {
-    let shapes = [
-        // m, n, k, sparsity
-        (1, 1, 1, 0.0),
-        (7, 3, 5, 0.5),
-        (17, 129, 33, 0.0),
-        (16, 128, 256, 0.75),
-        (3, 1031, 65, 0.7),
-        // No non-zero at all.
-        (1, 1, 1, 1.0),
-        (9, 67, 1025, 1.0),
-        // A third of the rows are empty, and then nearly all.
-        (131, 33, 100, 0.99),
-        (67, 17, 2051, 0.9999),
-        // Rows that cross several blocks of k, and several blocks of rows.
-        (5, 65, 4111, 0.9),
-        (4099, 5, 1027, 0.998),
-    ];
-    shapes.map(|(m, n, k, sparsity)| Spmm::new(m, n, k, sparsity)).into()
-}
-
-fn row_shapes() -> Vec<(u64, u64)> {
-    let rungs = ladder(15).map(|cols| (if cols < 300 { 67 } else { 5 }, cols));
-    let others = [(1, 1), (130, 1), (4, 512), (4, 1024), (1, 16_384), (1, 32_768), (2, 300_007)];
-    others.into_iter().chain(rungs).collect()
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod cases;
 mod report;
+mod shapes;
 #[cfg(test)]
 mod tests;
 

@@ -6,11 +6,12 @@ use std::path::Path;
 use super::indices::IndexCopies;
 use super::isa::InstructionSet;
 use super::pools::Pools;
+use super::prepared::Prepared;
 use super::probes::Probes;
-use super::program::{Needs, Operands, Program};
+use super::program::{Needs, Program};
 use super::topology::Topology;
 use super::workers::Workers;
-use super::{guarded, kernels, self_test, stopwatch};
+use super::{guarded, kernels, self_test};
 use crate::backend::jetson::Jetson;
 use crate::backend::{Backend, Job, Request, host_memory};
 use crate::device::{DeviceSize, DeviceState, Kernel, Probe};
@@ -42,7 +43,7 @@ pub(super) struct Cpu {
     workers: Workers,
     probes: Probes,
     pools: Pools,
-    prepared: Vec<(Box<dyn Program>, Needs, IndexCopies)>,
+    prepared: Vec<Prepared>,
     warnings: Vec<String>,
 }
 
@@ -152,19 +153,23 @@ impl Backend for Cpu {
 
     fn prepare(&mut self, jobs: &[Job]) -> Result<()> {
         self.prepared.clear();
-        let program = |job: &Job| match job {
-            Job::Kernel(kernel, workload) => self.program(kernel, workload),
-            Job::Probe(probe) => self.probes.program(probe),
+        let ready = |job: &Job| match job {
+            Job::Kernel(kernel, workload) => self.program(kernel, workload).map(Prepared::one),
+            Job::Probe(probe) => self.probes.program(probe).map(Prepared::one),
+            Job::Step(step) => {
+                let programs = step.kernels.iter().map(|(kernel, one)| self.program(kernel, one));
+                let stored = usize::try_from(step.stored.get()).unwrap_or(usize::MAX);
+                Ok(Prepared::step(programs.collect::<Result<_>>()?, step.order.clone(), stored))
+            }
         };
-        let programs = jobs.iter().map(program).collect::<Result<Vec<_>>>()?;
-        let needs: Vec<Needs> = programs.iter().map(|program| program.needs()).collect();
-        let indices: u128 = programs.iter().map(|one| IndexCopies::least_bytes(&**one)).sum();
+        let prepared = jobs.iter().map(ready).collect::<Result<Vec<_>>>()?;
+        let needs: Vec<Needs> = prepared.iter().flat_map(Prepared::needs).collect();
+        let indices: u128 = prepared.iter().map(Prepared::index_bytes).sum();
         check_free(self.pools.growth_for(&needs) + indices, "timing on cold data")?;
         // Pages go to the memory node of the thread that first writes them.
         let _pinned = self.workers.pin_caller();
         self.pools.grow_for(&needs)?;
-        let prepared = programs.into_iter().zip(needs);
-        self.prepared = prepared.map(|(one, needs)| (one, needs, IndexCopies::default())).collect();
+        self.prepared = prepared;
         Ok(())
     }
 
@@ -172,21 +177,10 @@ impl Backend for Cpu {
         let _pinned = self.workers.pin_caller();
         self.workers.set_spinning(true);
         let sample = |request: &Request| {
-            let (program, needs, copies) = (self.prepared.get_mut(request.job))
+            let job = (self.prepared.get_mut(request.job))
                 .ok_or_else(|| Error::device(format!("job {} was not prepared", request.job)))?;
-            copies.grow_for(&**program, request.calls)?;
-            self.pools.move_scratch();
-            let mut turns = (0..request.calls as usize).cycle();
-            let mut call = |on: &mut Workers| {
-                let indices = copies.of_call(turns.next().unwrap_or(0));
-                // SAFETY: the pools and the copies were grown for this program, and it was made
-                // for these workers.
-                unsafe { program.call(&Operands { indices, ..self.pools.take(needs) }, on) }
-            };
-            if program.is_timed_warm() {
-                call(&mut self.workers);
-            }
-            Ok(stopwatch::sample(&mut self.workers, request.calls, call))
+            // SAFETY: `prepare` grew the pools for this job, and made it for these workers.
+            unsafe { job.sample(request.calls, &mut self.pools, &mut self.workers) }
         };
         requests.iter().map(sample).collect()
     }

@@ -9,6 +9,7 @@ mod indices;
 mod isa;
 mod kernels;
 mod pools;
+mod prepared;
 mod probes;
 mod program;
 mod self_test;

@@ -64,6 +64,7 @@ impl<D: Driver> Gpu<D> {
     fn plan(&self, job: &Job) -> Result<Plan> {
         match job {
             Job::Kernel(kernel, workload) => launches::plan(kernel, workload),
+            Job::Step(_) => Err(Error::device("this GPU cannot run a step")),
             Job::Probe(probe) => (self.probes.iter().find(|own| own.0 == *probe))
                 .map(|own| own.1.clone())
                 .ok_or_else(|| Error::device(format!("this GPU has no probe {probe:?}"))),

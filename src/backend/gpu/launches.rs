@@ -16,7 +16,7 @@ use crate::device::schedule::gpu::{
     RowsSchedule, Span, SpmmSchedule, Team, WARP, padded_cols, row_chunks,
 };
 use crate::error::{Error, Result};
-use crate::op::{Family, LAYERNORM_EPSILON, Matmul, Op, Operand, Shape, Spmm, Workload};
+use crate::op::{Family, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm, Workload};
 
 /// Begins the name of the vendor's library where it stands in for one of our variants.
 pub(super) const PEER_PREFIX: &str = "vendor's ";
@@ -323,7 +323,7 @@ fn spmm_program(family: Family, schedule: &SpmmSchedule) -> Program {
 fn rows_program(family: Family, schedule: &RowsSchedule, pass: Pass) -> Program {
     Program::for_family(&format!("{}{}", family.op, pass.suffix()), "rows.cu", family)
         .define("SOFTMAX", u8::from(family.op == Op::Softmax))
-        .define("EPSILON", format!("{LAYERNORM_EPSILON:e}f"))
+        .define("EPSILON", format!("{NORM_EPSILON:e}f"))
         .define("PASS", pass as u8)
         .define("DEPTH", schedule.depth)
         .define("MIN_BLOCKS", schedule.min_blocks)

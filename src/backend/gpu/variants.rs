@@ -144,6 +144,7 @@ fn cuda_variants(family: Family, device: Capabilities) -> Vec<Variant> {
             };
             fitting.map(of_tile).collect()
         }
+        Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
         Op::Spmm => {
             let schedule = SpmmSchedule {
                 machine,

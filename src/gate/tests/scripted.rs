@@ -84,8 +84,10 @@ impl Scripted {
 }
 
 fn nominal_s(job: &Job) -> f64 {
+    let kernel_s = |workload: &Workload| 5e-6 + workload.cost().bytes().get() as f64 / 0.8e9;
     match job {
-        Job::Kernel(_, workload) => 5e-6 + workload.cost().bytes().get() as f64 / 0.8e9,
+        Job::Kernel(_, workload) => kernel_s(workload),
+        Job::Step(step) => step.order.iter().map(|index| kernel_s(&step.kernels[*index].1)).sum(),
         Job::Probe(Probe { target: Target::Launch, .. }) => 5e-6,
         Job::Probe(probe) => 1e-3 * f64::from(1 + probe.variant),
     }

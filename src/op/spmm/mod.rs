@@ -72,7 +72,7 @@ impl Operator for Spmm {
         indices.checked_add(scales(self.m)? - scales(1)?)
     }
 
-    fn untouched_bytes(&self, act: Format) -> u64 {
+    fn untouched_bytes(&self, _format: Format, act: Format) -> u64 {
         (self.k - self.used_rows().round() as u64) * act.row_code_bytes(self.n)
     }
 
@@ -80,8 +80,8 @@ impl Operator for Spmm {
         vec![("m", self.m), ("n", self.n), ("k", self.k)]
     }
 
-    fn shares(&self) -> Vec<(&'static str, f64)> {
-        vec![("sparsity", self.sparsity.get())]
+    fn other_keys(&self) -> Vec<(&'static str, String)> {
+        vec![("sparsity", self.sparsity.get().to_string())]
     }
 
     fn label(&self) -> String {

@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use crate::format::{Format, Tensor, quantise_activations};
 use crate::op::verify::Mismatch;
-use crate::op::{LAYERNORM_EPSILON, Op, Shape, Spmm, Workload};
+use crate::op::{NORM_EPSILON, Op, Shape, Spmm, Workload};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -83,6 +83,18 @@ fn output_row(op: Op, inputs: &[Tensor], index: usize, fault: Fault) -> Vec<f32>
     let count = x.len() as f32;
     match op {
         Op::Spmm => unreachable!("its first input has no rows"),
+        Op::Attention | Op::Conv2d => unreachable!("they have faults of their own"),
+        Op::Gelu => {
+            let inner = |x: f32| (2.0 / std::f32::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
+            x.iter().map(|x| 0.5 * x * (1.0 + inner(*x).tanh())).collect()
+        }
+        Op::SiluMul => {
+            x.iter().zip(row(&inputs[1], 0)).map(|(a, b)| a / (1.0 + (-a).exp()) * b).collect()
+        }
+        Op::Rmsnorm => {
+            let scale = (sum(x.iter().map(|x| x * x), fault) / count + NORM_EPSILON).sqrt().recip();
+            x.iter().zip(row(&inputs[1], 0)).map(|(x, gain)| x * scale * gain).collect()
+        }
         Op::Gemv | Op::Gemm => product_row(x, &inputs[1], fault),
         Op::Add | Op::AddMul => {
             let factors = inputs.get(2).map_or(vec![1.0; x.len()], |c| row(c, 0));
@@ -98,7 +110,7 @@ fn output_row(op: Op, inputs: &[Tensor], index: usize, fault: Fault) -> Vec<f32>
                 if fault == Fault::ForgottenMean { 0.0 } else { sum(x.iter().copied(), fault) };
             let centred: Vec<f32> = x.iter().map(|x| x - total / count).collect();
             let variance = sum(centred.iter().map(|x| x * x), fault) / count;
-            let scale = (variance + LAYERNORM_EPSILON).sqrt().recip();
+            let scale = (variance + NORM_EPSILON).sqrt().recip();
             let affine = row(&inputs[1], 0).into_iter().zip(row(&inputs[2], 0));
             centred.iter().zip(affine).map(|(x, (gain, shift))| x * scale * gain + shift).collect()
         }
@@ -176,6 +188,9 @@ fn misread_integer_weights_fail(#[case] format: &str, #[case] fault: Fault) {
 #[case("softmax:rows=8,cols=1000", Fault::DroppedTerms(8, 992))]
 #[case("layernorm:rows=8,cols=1000", Fault::DroppedTerms(8, 992))]
 #[case("layernorm:rows=8,cols=1000", Fault::ForgottenMean)]
+#[case("rmsnorm:rows=8,cols=1000", Fault::DroppedTerms(16, 984))]
+#[case("gelu:n=100003", Fault::Zeroed(0, 100_002))]
+#[case("silu_mul:n=100003", Fault::Zeroed(0, 100_002))]
 #[case("add:n=100003", Fault::Zeroed(0, 100_002))]
 #[case("add_mul:n=100003", Fault::Zeroed(0, 0))]
 #[case("gemm:m=301,n=299,k=8", Fault::Zeroed(300, 298))]

@@ -17,7 +17,7 @@ pub(super) fn program<I: Isa, E: Element>(
     shape: Elementwise,
 ) -> Box<dyn Program> {
     let (n, threads, element) = (shape.n as usize, schedule.threads.get().into(), PhantomData);
-    match shape.multiply {
+    match shape.function == crate::op::Pointwise::AddMul {
         false => Box::new(Stream::<I, E, false> { isa, n, threads, element }),
         true => Box::new(Stream::<I, E, true> { isa, n, threads, element }),
     }

@@ -4,7 +4,7 @@
 use super::super::isa::Isa;
 use super::element::{Element, fold};
 use super::rows::{RowOperator, Run, Statistics};
-use crate::op::LAYERNORM_EPSILON;
+use crate::op::NORM_EPSILON;
 
 pub(super) struct Layernorm;
 
@@ -63,7 +63,7 @@ impl RowOperator for Layernorm {
 
     #[inline(always)]
     fn scale(row: Statistics) -> f32 {
-        1.0 / (row.sum as f32 * (1.0 / row.count as f32) + LAYERNORM_EPSILON).sqrt()
+        1.0 / (row.sum as f32 * (1.0 / row.count as f32) + NORM_EPSILON).sqrt()
     }
 
     #[inline(always)]

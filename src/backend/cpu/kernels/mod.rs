@@ -97,6 +97,7 @@ impl WithIsa for Variants {
             Op::Add | Op::AddMul => {
                 vec![kernel("stream", CpuSchedule::Elementwise(ElementwiseSchedule { threads }))]
             }
+            Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
             Op::Spmm => {
                 let schedule = SpmmSchedule {
                     threads,
@@ -156,7 +157,7 @@ impl Build<'_> {
             (CpuSchedule::Rows(schedule), Shape::Softmax(shape)) => {
                 Some(rows::program::<I, E, softmax::Softmax>(isa, schedule, shape.rows, shape.cols))
             }
-            (CpuSchedule::Rows(schedule), Shape::Layernorm(shape)) => {
+            (CpuSchedule::Rows(schedule), Shape::Norm(shape)) => {
                 Some(rows::program::<I, E, layernorm::Layernorm>(
                     isa, schedule, shape.rows, shape.cols,
                 ))

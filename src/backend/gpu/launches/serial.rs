@@ -11,7 +11,7 @@ use crate::device::schedule::gpu::serial::{
     LANES, SerialElementwise, SerialGemm, SerialGemv, SerialRows, SerialSchedule, SerialSpmm,
 };
 use crate::error::{Error, Result};
-use crate::op::{Family, LAYERNORM_EPSILON, Matmul, Op, Operand, Shape, Spmm, Workload};
+use crate::op::{Family, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm, Workload};
 
 /// GEMV reads int2 in steps of this many vectors, and so may read that far into x.
 const GEMV_STEP: u64 = 8;
@@ -176,7 +176,7 @@ fn rows_programs(family: Family, schedule: &SerialRows) -> Vec<Program> {
     let of_pass = |pass: &Pass| {
         program(&format!("{}{}", family.op, pass.suffix()), "rows", family)
             .define("SOFTMAX", u8::from(family.op == Op::Softmax))
-            .define("EPSILON", format!("{LAYERNORM_EPSILON:e}f"))
+            .define("EPSILON", format!("{NORM_EPSILON:e}f"))
             .define("PASS", *pass as u8)
     };
     passes.iter().map(of_pass).collect()

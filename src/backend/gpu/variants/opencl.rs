@@ -118,6 +118,7 @@ fn serial(family: Family, wide: bool) -> Option<Vec<Variant>> {
         }
         Op::Softmax => vec![rows("rows", true), rows("unfused", false)],
         Op::Layernorm => vec![rows("rows", true)],
+        Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
         Op::Spmm => {
             let [threads, tile_cols, block_depth, pass_rows] =
                 [1, 64, 96, 1024].map(|count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN));

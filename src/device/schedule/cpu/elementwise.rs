@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Costs, LARGE_BYTES, element_bytes};
 use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Op, Shape, Workload};
+use crate::op::{Elementwise, Family, Shape, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,10 +27,7 @@ impl Costs for ElementwiseSchedule {
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
         let shape = |array_bytes: f64| {
             let n = array_bytes / element_bytes(family.format) * f64::from(self.threads.get());
-            Shape::Elementwise(Elementwise {
-                n: n as u64 + nudge,
-                multiply: family.op == Op::AddMul,
-            })
+            Shape::Elementwise(Elementwise::of(family.op, n as u64 + nudge))
         };
         [1.4e5, 1.1e6, 5.2e6].map(shape).into()
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Costs, LARGE_BYTES, element_bytes, interpolate};
 use crate::device::{Role, Term};
-use crate::op::{Family, Layernorm, Op, Shape, Softmax, Workload};
+use crate::op::{Family, Norm, Op, Shape, Softmax, Workload};
 
 /// Past this, the sums across lanes are too small a part of a row to need hiding.
 const LONGEST_SHORT_ROW: u64 = 512;
@@ -59,7 +59,7 @@ impl RowsSchedule {
     pub(crate) fn dimensions(workload: &Workload) -> Option<(u64, u64, RowsPath)> {
         let (rows, cols, fused) = match workload.shape() {
             Shape::Softmax(Softmax { rows, cols, fused }) => (rows, cols, fused),
-            Shape::Layernorm(Layernorm { rows, cols }) => (rows, cols, true),
+            Shape::Norm(Norm { rows, cols, .. }) => (rows, cols, true),
             _ => return None,
         };
         let path = match fused {
@@ -125,7 +125,7 @@ impl Costs for RowsSchedule {
                 _ => ((rows + nudge) * threads, cols),
             };
             match family.op {
-                Op::Layernorm => Shape::Layernorm(Layernorm { rows, cols }),
+                Op::Layernorm => Shape::Norm(Norm::of(family.op, rows, cols)),
                 _ => Shape::Softmax(Softmax { rows, cols, fused: self.path != RowsPath::Unfused }),
             }
         };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Machine;
 use crate::device::schedule::Costs;
 use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Op, Shape, Workload};
+use crate::op::{Elementwise, Family, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,9 +32,7 @@ impl Costs for ElementwiseSchedule {
 
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
         let large = self.machine.large_bytes() / 3 / family.format.row_code_bytes(1);
-        let shape = |n: u64| {
-            Shape::Elementwise(Elementwise { n: n + 64 * nudge, multiply: family.op == Op::AddMul })
-        };
+        let shape = |n: u64| Shape::Elementwise(Elementwise::of(family.op, n + 64 * nudge));
         [large / 500, large / 40, large / 6, large * 2].map(shape).into()
     }
 

@@ -8,7 +8,7 @@ use super::machine::count;
 use super::{CHUNK_BYTES, Machine, WARP, row_chunks};
 use crate::device::schedule::Costs;
 use crate::device::{Role, Term};
-use crate::op::{Family, Layernorm, Op, Operand, Shape, Softmax, Workload};
+use crate::op::{Family, Norm, Op, Operand, Shape, Softmax, Workload};
 
 const LARGEST_TEAM: u64 = 1024;
 const LARGEST_NARROW_TEAM: u64 = 256;
@@ -149,7 +149,7 @@ impl Costs for RowsSchedule {
             let cols = chunks * CHUNK_BYTES / family.format.row_code_bytes(1);
             match family.op {
                 Op::Softmax => Shape::Softmax(Softmax { rows, cols, fused: true }),
-                _ => Shape::Layernorm(Layernorm { rows, cols }),
+                _ => Shape::Norm(Norm::of(family.op, rows, cols)),
             }
         };
         [large / 300, large / 16, large]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::streams_long;
 use crate::device::schedule::Costs;
 use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Op, Shape, Workload};
+use crate::op::{Elementwise, Family, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,7 +31,7 @@ impl Costs for SerialElementwise {
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
         let shape = |array_bytes: u64| {
             let n = array_bytes / family.format.row_code_bytes(1) + nudge;
-            Shape::Elementwise(Elementwise { n, multiply: family.op == Op::AddMul })
+            Shape::Elementwise(Elementwise::of(family.op, n))
         };
         [500_000, 1_500_000, 4_000_000, 10_000_000].map(shape).into()
     }

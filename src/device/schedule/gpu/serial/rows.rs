@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{LANES, streams_long};
 use crate::device::schedule::Costs;
 use crate::device::{Role, Term};
-use crate::op::{Family, Layernorm, Op, Shape, Softmax, Workload};
+use crate::op::{Family, Norm, Op, Shape, Softmax, Workload};
 
 /// Which cache holds a row between its passes depends on its length and on the processor. So a
 /// vector has a cost at each of these lengths, and between them one interpolated in the logarithm.
@@ -57,7 +57,7 @@ impl Costs for SerialRows {
 
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
         let shape = |(rows, cols): (u64, u64)| match family.op {
-            Op::Layernorm => Shape::Layernorm(Layernorm { rows: rows + nudge, cols }),
+            Op::Layernorm => Shape::Norm(Norm::of(family.op, rows + nudge, cols)),
             _ => Shape::Softmax(Softmax { rows: rows + nudge, cols, fused: self.fused }),
         };
         CALIBRATION.map(shape).into()

@@ -1,0 +1,229 @@
+//! `conv2d`: a cross-correlation over height and width, with zeros for padding.
+
+use super::matmul::{Matmul, dot, quantised};
+use super::operator::{Expected, Operand, Operator, product};
+use crate::error::{Error, Result};
+use crate::format::{Format, Tensor};
+
+/// Far above any real filter, and few enough to walk through.
+const MOST_TAPS: u64 = 1 << 16;
+
+/// How a filter moves along the height, or along the width.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Axis {
+    pub size: u64,
+    pub kernel: u64,
+    pub stride: u64,
+    pub pad: u64,
+    pub dilation: u64,
+}
+
+impl Axis {
+    /// Zero where the filter is wider than the padded input, or where that is past 64 bits.
+    pub(crate) fn outputs(&self) -> u64 {
+        let room = || {
+            let padded = self.pad.checked_mul(2)?.checked_add(self.size)?;
+            (padded - 1).checked_sub((self.kernel - 1).checked_mul(self.dilation)?)
+        };
+        room().map_or(0, |room| room / self.stride + 1)
+    }
+
+    /// The input under a tap of the filter, unless it lies on the padding.
+    #[inline(always)]
+    pub(crate) fn input(&self, output: u64, tap: u64) -> Option<u64> {
+        let input = (output * self.stride + tap * self.dilation).wrapping_sub(self.pad);
+        (input < self.size).then_some(input)
+    }
+
+    /// How many inputs lie under some tap. Strides and dilations can skip the others.
+    pub(crate) fn touched(&self) -> u64 {
+        // So many taps on, a tap meets the same inputs again, some outputs earlier.
+        let meets_again = |taps: &u64| (taps * self.dilation).is_multiple_of(self.stride);
+        let (period, outputs) = ((1..self.kernel).find(meets_again), self.outputs());
+        let fresh = |tap: u64| {
+            let shift = period.filter(|taps| *taps <= tap).map(|n| n * self.dilation / self.stride);
+            let first_at = |at: u64| at.saturating_sub(tap * self.dilation).div_ceil(self.stride);
+            let start = first_at(self.pad).max(outputs.saturating_sub(shift.unwrap_or(outputs)));
+            first_at(self.pad + self.size).min(outputs).saturating_sub(start)
+        };
+        (0..self.kernel).map(fresh).sum()
+    }
+}
+
+/// The inputs are x, the weights and any bias. Channels come last: x and the output have a row for
+/// each pixel, by image, then y, then x. The weights have a row for each filter, which runs by y,
+/// then x, then the channels of its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Conv2d {
+    pub batch: u64,
+    pub c_in: u64,
+    pub c_out: u64,
+    /// The height, then the width.
+    pub axes: [Axis; 2],
+    pub groups: u64,
+    pub bias: bool,
+}
+
+impl Conv2d {
+    /// One square image under square filters, padded so that a stride of 1 keeps its size.
+    pub(crate) fn square(c_in: u64, size: u64, c_out: u64, kernel: u64, stride: u64) -> Self {
+        let axis = Axis { size, kernel, stride, pad: kernel / 2, dilation: 1 };
+        Self { batch: 1, c_in, c_out, axes: [axis; 2], groups: 1, bias: false }
+    }
+
+    /// The product of each output pixel's patch with the filters, as a batch of the groups.
+    pub(crate) fn as_matmul(&self) -> Matmul {
+        let (m, n) = (self.pixels(Axis::outputs), self.c_out / self.groups);
+        let k = self.taps().saturating_mul(self.c_in / self.groups);
+        Matmul { batch: self.groups, bias: self.bias, ..Matmul::gemm(m, n, k) }
+    }
+
+    pub(crate) fn taps(&self) -> u64 {
+        self.axes[0].kernel * self.axes[1].kernel
+    }
+
+    /// Whether each channel has one filter of its own.
+    pub(crate) fn is_depthwise(&self) -> bool {
+        self.groups > 1 && self.groups == self.c_in && self.groups == self.c_out
+    }
+
+    fn pixels(&self, along: impl Fn(&Axis) -> u64) -> u64 {
+        self.axes.iter().fold(self.batch, |pixels, axis| pixels.saturating_mul(along(axis)))
+    }
+
+    /// `3`, or `1x7` where the axes differ.
+    fn pair(&self, of: impl Fn(&Axis) -> u64) -> String {
+        match self.axes.each_ref().map(of) {
+            [y, x] if y == x => y.to_string(),
+            [y, x] => format!("{y}x{x}"),
+        }
+    }
+
+    /// `prepare` may change a group's patch before it is multiplied.
+    fn products(
+        &self,
+        inputs: &[Tensor],
+        (row, cols): (usize, &[usize]),
+        prepare: impl Fn(Vec<f64>) -> Vec<f64>,
+    ) -> Vec<Expected> {
+        let ([height, width], row) = (self.axes, row as u64);
+        let (line, out_x) = (row / width.outputs(), row % width.outputs());
+        let (image, out_y) = (line / height.outputs(), line % height.outputs());
+        let under_tap = |tap: u64| {
+            let y = height.input(out_y, tap / width.kernel);
+            let pixel = y.zip(width.input(out_x, tap % width.kernel));
+            let row = pixel.map(|(y, x)| (image * height.size + y) * width.size + x);
+            row.map_or(vec![0.0; self.c_in as usize], |row| inputs[0].row_values(row as usize))
+        };
+        let pixels: Vec<Vec<f64>> = (0..self.taps()).map(under_tap).collect();
+        let [channels, filters] = [self.c_in, self.c_out].map(|all| (all / self.groups) as usize);
+        let mut expected = Vec::new();
+        for cols in cols.chunk_by(|a, b| a / filters == b / filters) {
+            let first = cols[0] / filters * channels;
+            let patch = pixels.iter().flat_map(|pixel| &pixel[first..first + channels]);
+            let patch = prepare(patch.copied().collect());
+            expected.extend(cols.iter().map(|col| {
+                let bias = inputs.get(2).map_or(0.0, |bias| bias.value(0, *col));
+                dot(&patch, &inputs[1].row_values(*col), bias)
+            }));
+        }
+        expected
+    }
+}
+
+impl Operator for Conv2d {
+    fn check(&self) -> Result<()> {
+        let Self { c_in, c_out, groups, .. } = *self;
+        let least = |of: fn(&Axis) -> u64| of(&self.axes[0]).min(of(&self.axes[1]));
+        let positive = [
+            ("kernel", least(|axis| axis.kernel)),
+            ("stride", least(|axis| axis.stride)),
+            ("dilation", least(|axis| axis.dilation)),
+            ("groups", groups),
+        ];
+        let fault = if let Some((key, _)) = positive.iter().find(|(_, value)| *value == 0) {
+            format!("`{key}` must be at least 1")
+        } else if self.axes.iter().any(|axis| axis.kernel > MOST_TAPS) {
+            format!("`kernel` is at most {MOST_TAPS}")
+        } else if !c_in.is_multiple_of(groups) || !c_out.is_multiple_of(groups) {
+            format!("`groups` ({groups}) must divide both `c_in` ({c_in}) and `c_out` ({c_out})")
+        } else if self.axes.iter().any(|axis| axis.pad > (u64::MAX - axis.size) / 2) {
+            "its padded size does not fit in 64 bits".to_owned()
+        } else if least(Axis::outputs) == 0 {
+            "the filter, with its dilation, is larger than the padded input".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::input(fault))
+    }
+
+    fn flops(&self) -> Option<u64> {
+        let Matmul { m, k, .. } = self.as_matmul();
+        product(&[2, m, self.c_out, k])
+    }
+
+    fn inputs(&self, format: Format, act: Format) -> Vec<Operand> {
+        let mut inputs = vec![
+            Operand::new(act, self.pixels(|axis| axis.size), self.c_in),
+            Operand::new(format, self.c_out, self.as_matmul().k),
+        ];
+        inputs.extend(self.bias.then(|| Operand::new(act, 1, self.c_out)));
+        inputs
+    }
+
+    fn output(&self, act: Format) -> Operand {
+        Operand::new(act, self.pixels(Axis::outputs), self.c_out)
+    }
+
+    fn untouched_bytes(&self, _format: Format, act: Format) -> u64 {
+        let skipped = self.pixels(|axis| axis.size) - self.pixels(Axis::touched);
+        skipped * act.row_code_bytes(self.c_in)
+    }
+
+    fn keys(&self) -> Vec<(&'static str, u64)> {
+        let [h, w] = self.axes.map(|axis| axis.size);
+        let batch = (self.batch != 1).then_some(("batch", self.batch));
+        let sizes = [("c_in", self.c_in), ("h", h), ("w", w), ("c_out", self.c_out)];
+        batch.into_iter().chain(sizes).collect()
+    }
+
+    fn other_keys(&self) -> Vec<(&'static str, String)> {
+        let with_defaults = [
+            ("kernel", self.pair(|axis| axis.kernel), ""),
+            ("stride", self.pair(|axis| axis.stride), "1"),
+            ("pad", self.pair(|axis| axis.pad), "0"),
+            ("dilation", self.pair(|axis| axis.dilation), "1"),
+            ("groups", self.groups.to_string(), "1"),
+            ("bias", u8::from(self.bias).to_string(), "0"),
+        ];
+        let given = with_defaults.into_iter().filter(|(_, value, default)| value != default);
+        given.map(|(key, value, _)| (key, value)).collect()
+    }
+
+    fn label(&self) -> String {
+        let [h, w] = self.axes.map(|axis| axis.size);
+        let batch = (self.batch > 1).then(|| ("batch", self.batch.to_string()));
+        let suffix = |(key, value)| match key {
+            "bias" => "_bias".to_owned(),
+            _ => format!("_{key}{value}"),
+        };
+        let suffixes: String = self.other_keys().into_iter().chain(batch).map(suffix).collect();
+        format!("{}x{h}x{w}x{}{suffixes}", self.c_in, self.c_out)
+    }
+
+    /// With each patch quantised like a row of a product, where the weights suit that.
+    fn expected(&self, inputs: &[Tensor], row: usize, cols: &[usize]) -> Vec<Expected> {
+        self.products(inputs, (row, cols), |patch| quantised(patch, inputs[1].format()))
+    }
+
+    /// A kernel may as well widen such weights, and leave x as it is.
+    fn also_expected(
+        &self,
+        inputs: &[Tensor],
+        row: usize,
+        cols: &[usize],
+    ) -> Option<Vec<Expected>> {
+        let widened = || self.products(inputs, (row, cols), |patch| patch);
+        inputs[1].format().has_integer_codes().then(widened)
+    }
+}
