@@ -1,5 +1,7 @@
 //! `conv2d`: a cross-correlation over height and width, with zeros for padding.
 
+use std::ops::Range;
+
 use super::matmul::{Matmul, dot, quantised};
 use super::operator::{Expected, Operand, Operator, product};
 use crate::error::{Error, Result};
@@ -33,6 +35,20 @@ impl Axis {
     pub(crate) fn input(&self, output: u64, tap: u64) -> Option<u64> {
         let input = (output * self.stride + tap * self.dilation).wrapping_sub(self.pad);
         (input < self.size).then_some(input)
+    }
+
+    /// The taps of this output's filter that do not lie on the padding.
+    #[inline(always)]
+    pub(crate) fn taps_on_input(&self, output: u64) -> Range<u64> {
+        let before = |end: u64| end.saturating_sub(output * self.stride).div_ceil(self.dilation);
+        before(self.pad).min(self.kernel)..before(self.pad + self.size).min(self.kernel)
+    }
+
+    /// The outputs none of whose taps lie on the padding.
+    pub(crate) fn inside(&self) -> Range<u64> {
+        let last_tap = (self.kernel - 1) * self.dilation;
+        let end = (self.pad + self.size).saturating_sub(last_tap).div_ceil(self.stride);
+        self.pad.div_ceil(self.stride).min(end)..end
     }
 
     /// How many inputs lie under some tap. Strides and dilations can skip the others.
@@ -85,6 +101,15 @@ impl Conv2d {
     /// Whether each channel has one filter of its own.
     pub(crate) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.c_in && self.groups == self.c_out
+    }
+
+    /// Whether each patch is one pixel of the image.
+    pub(crate) fn is_pointwise(&self) -> bool {
+        self.axes.iter().all(|axis| axis.kernel == 1 && axis.pad == 0)
+    }
+
+    pub(crate) fn input_elements(&self) -> u64 {
+        self.pixels(|axis| axis.size) * self.c_in
     }
 
     fn pixels(&self, along: impl Fn(&Axis) -> u64) -> u64 {

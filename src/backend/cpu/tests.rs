@@ -32,7 +32,9 @@ fn outputs(workload: &Workload, inputs: &[Tensor], threads: usize) -> Vec<Tensor
         let mut cpu = cpu(set, threads);
         let kernels = cpu.kernels(&[workload.family()]).unwrap();
         assert_eq!(kernels.iter().filter_map(|kernel| kernel.rank(workload)).count(), 1);
-        for kernel in kernels {
+        let is_able =
+            |kernel: &Kernel| kernel.variant != "depthwise" || kernel.rank(workload).is_some();
+        for kernel in kernels.into_iter().filter(is_able) {
             let output = cpu.run(&kernel, workload, inputs).unwrap();
             if let Err(mismatch) = workload.verify(inputs, &output) {
                 let (set, variant) = (set.name(), kernel.variant);
@@ -94,18 +96,54 @@ proptest! {
     }
 
     #[test]
-    fn add_and_add_mul_are_right(n in prop_oneof![1..70u32, 1..3000u32], threads in 1..4usize) {
-        verify_in(&FLOATS, &format!("add:n={n}"), threads);
-        verify_in(&FLOATS, &format!("add_mul:n={n}"), threads);
+    fn elementwise_operators_are_right(n in prop_oneof![1..70u32, 1..3000u32], threads in 1..4usize) {
+        for op in ["add", "add_mul", "gelu", "silu_mul"] {
+            verify_in(&FLOATS, &format!("{op}:n={n}"), threads);
+        }
     }
 
     #[test]
-    fn softmax_and_layernorm_are_right(
+    fn attention_is_right(
+        (batch, kv_heads, group) in (1..3u32, 1..4u32, 1..5u32),
+        (q_len, earlier) in prop_oneof![(1..4u32, 0..600u32), (1..60u32, 0..70u32)],
+        (head_dim, v_dim) in (1..70u32, 1..140u32),
+        (causal, window) in (0..2u32, prop_oneof![Just(1000), 1..100u32]),
+        threads in 1..5usize,
+    ) {
+        let (heads, kv_len) = (kv_heads * group, q_len + earlier);
+        let text = format!(
+            "attention:batch={batch},heads={heads},kv_heads={kv_heads},q_len={q_len},\
+             kv_len={kv_len},head_dim={head_dim},v_dim={v_dim},causal={causal},window={window}"
+        );
+        verify_in(&[[Format::F32, Format::F16, Format::Bf16][threads % 3], Format::Q8_0], &text, threads);
+    }
+
+    #[test]
+    fn conv2d_is_right(
+        (groups, channels, filters) in prop_oneof![(1..4u32, 1..20u32, 1..20u32), (2..40u32, Just(1), Just(1))],
+        (batch, h, w) in (1..3u32, 7..10u32, 7..24u32),
+        [kernel, stride, pad, dilation] in prop::array::uniform4((1..4u32, 1..4u32)),
+        bias in 0..2u32,
+        threads in 1..5usize,
+    ) {
+        let [kernel, stride, pad, dilation] =
+            [kernel, stride, (pad.0 - 1, pad.1 - 1), dilation].map(|(y, x)| format!("{y}x{x}"));
+        let (c_in, c_out) = (groups * channels, groups * filters);
+        let text = format!(
+            "conv2d:batch={batch},c_in={c_in},h={h},w={w},c_out={c_out},kernel={kernel},\
+             stride={stride},pad={pad},dilation={dilation},groups={groups},bias={bias}"
+        );
+        verify_in(&[[Format::F32, Format::F16, Format::Bf16][threads % 3], Format::Int8], &text, threads);
+    }
+
+    #[test]
+    fn row_operators_are_right(
         (rows, cols) in prop_oneof![(1..60u32, 1..40u32), (1..8u32, 1..700u32), (1..3u32, 2000..7000u32)],
         threads in 1..5usize,
     ) {
-        verify_in(&FLOATS, &format!("softmax:rows={rows},cols={cols}"), threads);
-        verify_in(&FLOATS, &format!("layernorm:rows={rows},cols={cols}"), threads);
+        for op in ["softmax", "layernorm", "rmsnorm"] {
+            verify_in(&FLOATS, &format!("{op}:rows={rows},cols={cols}"), threads);
+        }
     }
 }
 

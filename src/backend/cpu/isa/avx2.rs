@@ -63,6 +63,8 @@ impl<const ONE_ROW: bool> Isa for Avx2<ONE_ROW> {
             fn sub(self, a: __m256, b: __m256) -> __m256 { _mm256_sub_ps(a, b) }
             fn mul(self, a: __m256, b: __m256) -> __m256 { _mm256_mul_ps(a, b) }
             fn mul_add(self, a: __m256, b: __m256, c: __m256) -> __m256 { _mm256_fmadd_ps(a, b, c) }
+            fn div(self, a: __m256, b: __m256) -> __m256 { _mm256_div_ps(a, b) }
+            fn min(self, a: __m256, b: __m256) -> __m256 { _mm256_min_ps(a, b) }
             fn max(self, a: __m256, b: __m256) -> __m256 { _mm256_max_ps(a, b) }
             fn lane_sum(self, a: __m256) -> f32 {
                 let four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
@@ -151,6 +153,9 @@ impl<const ONE_ROW: bool> Isa for Avx2<ONE_ROW> {
         memory {
             fn load_words(self, from: *const u8) -> __m256i { _mm256_loadu_si256(from.cast()) }
             fn load_u8(self, from: *const u8) -> __m256i { _mm256_cvtepu8_epi32(_mm_loadu_si64(from)) }
+            fn load_i8(self, from: *const u8) -> __m256 {
+                _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)))
+            }
             fn load_f32(self, from: *const u8) -> __m256 { _mm256_loadu_ps(from.cast()) }
             fn load_f16(self, from: *const u8) -> __m256 {
                 _mm256_cvtph_ps(_mm_loadu_si128(from.cast()))

@@ -72,6 +72,8 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
             fn sub(self, a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
             fn mul(self, a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
             fn mul_add(self, a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
+            fn div(self, a: __m512, b: __m512) -> __m512 { _mm512_div_ps(a, b) }
+            fn min(self, a: __m512, b: __m512) -> __m512 { _mm512_min_ps(a, b) }
             fn max(self, a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
             fn lane_sum(self, a: __m512) -> f32 { _mm512_reduce_add_ps(a) }
             fn lane_max(self, a: __m512) -> f32 { _mm512_reduce_max_ps(a) }
@@ -134,6 +136,9 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
             fn load_words(self, from: *const u8) -> __m512i { _mm512_loadu_si512(from.cast()) }
             fn load_u8(self, from: *const u8) -> __m512i {
                 _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))
+            }
+            fn load_i8(self, from: *const u8) -> __m512 {
+                _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())))
             }
             fn load_f32(self, from: *const u8) -> __m512 { _mm512_loadu_ps(from.cast()) }
             fn load_f16(self, from: *const u8) -> __m512 {

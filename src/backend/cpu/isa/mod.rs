@@ -105,6 +105,8 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a * b + c`, rounded once or twice.
     fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    fn div(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn lane_sum(self, a: Self::Floats) -> f32;
     fn lane_max(self, a: Self::Floats) -> f32;
@@ -152,6 +154,8 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
     }
     /// `LANES` unsigned bytes, a word each.
     unsafe fn load_u8(self, from: *const u8) -> Self::Words;
+    /// `LANES` signed bytes.
+    unsafe fn load_i8(self, from: *const u8) -> Self::Floats;
     unsafe fn load_f32(self, from: *const u8) -> Self::Floats;
     unsafe fn load_f16(self, from: *const u8) -> Self::Floats;
     unsafe fn load_bf16(self, from: *const u8) -> Self::Floats;

@@ -62,6 +62,8 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             fn sub(self, a: Floats, b: Floats) -> Floats { vsubq_f32(a, b) }
             fn mul(self, a: Floats, b: Floats) -> Floats { vmulq_f32(a, b) }
             fn mul_add(self, a: Floats, b: Floats, c: Floats) -> Floats { vfmaq_f32(c, a, b) }
+            fn div(self, a: Floats, b: Floats) -> Floats { vdivq_f32(a, b) }
+            fn min(self, a: Floats, b: Floats) -> Floats { vminq_f32(a, b) }
             fn max(self, a: Floats, b: Floats) -> Floats { vmaxq_f32(a, b) }
             fn lane_sum(self, a: Floats) -> f32 { vaddvq_f32(a) }
             fn lane_max(self, a: Floats) -> f32 { vmaxvq_f32(a) }
@@ -135,6 +137,10 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             fn load_u8(self, from: *const u8) -> Words {
                 let bytes = vreinterpret_u8_u32(vdup_n_u32(from.cast::<u32>().read_unaligned()));
                 vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes))))
+            }
+            fn load_i8(self, from: *const u8) -> Floats {
+                let bytes = vreinterpret_s8_u32(vdup_n_u32(from.cast::<u32>().read_unaligned()));
+                vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))))
             }
             fn load_f32(self, from: *const u8) -> Floats { from.cast::<Floats>().read_unaligned() }
             fn load_f16(self, from: *const u8) -> Floats {

@@ -56,6 +56,8 @@ impl Isa for Portable {
         fn sub(a: Floats, b: Floats) -> Floats = |i| a[i] - b[i];
         fn mul(a: Floats, b: Floats) -> Floats = |i| a[i] * b[i];
         fn mul_add(a: Floats, b: Floats, c: Floats) -> Floats = |i| a[i] * b[i] + c[i];
+        fn div(a: Floats, b: Floats) -> Floats = |i| a[i] / b[i];
+        fn min(a: Floats, b: Floats) -> Floats = |i| if a[i] < b[i] { a[i] } else { b[i] };
         fn max(a: Floats, b: Floats) -> Floats = |i| if a[i] > b[i] { a[i] } else { b[i] };
         fn first(count: usize, a: Floats, b: Floats) -> Floats =
             |i| if i < count { a[i] } else { b[i] };
@@ -101,6 +103,12 @@ impl Isa for Portable {
     unsafe fn load_words(self, from: *const u8) -> Words {
         // SAFETY: the caller vouches for the pointer.
         unsafe { from.cast::<Words>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn load_i8(self, from: *const u8) -> Floats {
+        // SAFETY: the caller vouches for the pointer.
+        unsafe { from.cast::<[i8; 4]>().read() }.map(f32::from)
     }
 
     #[inline(always)]

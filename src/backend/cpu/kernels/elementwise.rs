@@ -1,4 +1,4 @@
-//! `add` and `add_mul` on n elements.
+//! `add`, `add_mul`, `gelu` and `silu_mul` on n elements.
 //!
 //! Each thread takes an equal run of whole cache lines. It reads each input once and writes the
 //! output past the caches, so the bytes moved are the bytes counted.
@@ -7,9 +7,11 @@ use std::marker::PhantomData;
 
 use super::super::isa::{Isa, LINE_BYTES};
 use super::super::program::{Needs, Operands, Program};
+use super::PREFETCH_BYTES;
 use super::element::Element;
+use super::exponential::gated;
 use crate::device::schedule::cpu::{ElementwiseSchedule, share};
-use crate::op::Elementwise;
+use crate::op::{Elementwise, GELU_COEFFICIENTS, Pointwise};
 
 pub(super) fn program<I: Isa, E: Element>(
     isa: I,
@@ -17,63 +19,101 @@ pub(super) fn program<I: Isa, E: Element>(
     shape: Elementwise,
 ) -> Box<dyn Program> {
     let (n, threads, element) = (shape.n as usize, schedule.threads.get().into(), PhantomData);
-    match shape.function == crate::op::Pointwise::AddMul {
-        false => Box::new(Stream::<I, E, false> { isa, n, threads, element }),
-        true => Box::new(Stream::<I, E, true> { isa, n, threads, element }),
-    }
+    Box::new(Stream::<I, E> { isa, n, function: shape.function, threads, element })
 }
 
-struct Stream<I, E, const MULTIPLY: bool> {
+struct Stream<I, E> {
     isa: I,
     n: usize,
+    function: Pointwise,
     threads: usize,
     element: PhantomData<E>,
 }
 
-impl<I: Isa, E: Element, const MULTIPLY: bool> Stream<I, E, MULTIPLY> {
-    /// # Safety
-    /// `offset` is within the inputs.
-    #[inline(always)]
-    unsafe fn result(isa: I, [a, b, c, _]: [*const u8; 4], offset: usize) -> I::Floats {
-        // SAFETY: a line past the end of an input may be read.
-        unsafe {
-            let sum = isa.add(E::load(isa, a.add(offset)), E::load(isa, b.add(offset)));
-            if MULTIPLY { isa.mul(sum, E::load(isa, c.add(offset))) } else { sum }
-        }
-    }
-}
-
-impl<I: Isa, E: Element, const MULTIPLY: bool> Program for Stream<I, E, MULTIPLY> {
+impl<I: Isa, E: Element> Program for Stream<I, E> {
     fn needs(&self) -> Needs {
         let bytes = self.n * E::BYTES;
-        let input_bytes = [bytes, bytes, if MULTIPLY { bytes } else { 0 }, 0];
+        let mut input_bytes = [0; 4];
+        input_bytes[..self.function.inputs()].fill(bytes);
         Needs { input_bytes, output_bytes: bytes, ..Needs::default() }
     }
 
     unsafe fn run(&self, operands: &Operands, thread: usize, _: usize) {
+        use Pointwise::{Add, AddMul, Gelu, SiluMul};
+        self.isa.enter(
+            #[inline(always)]
+            // SAFETY: the caller's contract is the same.
+            || unsafe {
+                // Each arm is a loop of its own, with no branch in it.
+                match self.function {
+                    Add => self.stream(Add, operands, thread),
+                    AddMul => self.stream(AddMul, operands, thread),
+                    Gelu => self.stream(Gelu, operands, thread),
+                    SiluMul => self.stream(SiluMul, operands, thread),
+                }
+            },
+        );
+    }
+}
+
+impl<I: Isa, E: Element> Stream<I, E> {
+    /// # Safety
+    /// As for [`Program::run`].
+    #[inline(always)]
+    unsafe fn stream(&self, function: Pointwise, operands: &Operands, thread: usize) {
         let (isa, Operands { inputs, output, .. }) = (self.isa, *operands);
         let (bytes, vector_bytes) = (self.n * E::BYTES, I::LANES * E::BYTES);
         let lines = share(bytes / LINE_BYTES, self.threads, thread);
-        let has_tail = thread + 1 == self.threads;
-        isa.enter(
-            #[inline(always)]
-            // SAFETY: offsets are within the operands, and those of whole lines are aligned.
-            move || unsafe {
-                for line in lines.clone() {
-                    for vector in 0..LINE_BYTES / vector_bytes {
-                        let offset = line * LINE_BYTES + vector * vector_bytes;
-                        let result = Self::result(isa, inputs, offset);
-                        E::store::<I, true>(isa, output.add(offset), result);
-                    }
+        // Behind so much arithmetic, the processor's own prefetching does not keep up.
+        let is_slow = matches!(function, Pointwise::Gelu | Pointwise::SiluMul);
+        // SAFETY: offsets are within the operands, and those of whole lines are aligned.
+        unsafe {
+            for line in lines.clone() {
+                for input in &inputs[..if is_slow { function.inputs() } else { 0 }] {
+                    isa.prefetch(input.wrapping_add(line * LINE_BYTES + PREFETCH_BYTES));
                 }
-                let mut offset = lines.end * LINE_BYTES;
-                while has_tail && offset < bytes {
-                    let result = Self::result(isa, inputs, offset);
-                    E::store_first(isa, output.add(offset), (bytes - offset) / E::BYTES, result);
-                    offset += vector_bytes;
+                for vector in 0..LINE_BYTES / vector_bytes {
+                    let offset = line * LINE_BYTES + vector * vector_bytes;
+                    let result = Self::result(isa, function, inputs, offset);
+                    E::store::<I, true>(isa, output.add(offset), result);
                 }
-                isa.end_streaming();
-            },
-        );
+            }
+            let mut offset = lines.end * LINE_BYTES;
+            while thread + 1 == self.threads && offset < bytes {
+                let result = Self::result(isa, function, inputs, offset);
+                E::store_first(isa, output.add(offset), (bytes - offset) / E::BYTES, result);
+                offset += vector_bytes;
+            }
+        }
+        isa.end_streaming();
+    }
+
+    /// # Safety
+    /// `offset` is within the inputs.
+    #[inline(always)]
+    unsafe fn result(
+        isa: I,
+        function: Pointwise,
+        [a, b, c, _]: [*const u8; 4],
+        offset: usize,
+    ) -> I::Floats {
+        // SAFETY: a line past the end of an input may be read.
+        unsafe {
+            let a = E::load(isa, a.add(offset));
+            match function {
+                Pointwise::Add => isa.add(a, E::load(isa, b.add(offset))),
+                Pointwise::AddMul => {
+                    isa.mul(isa.add(a, E::load(isa, b.add(offset))), E::load(isa, c.add(offset)))
+                }
+                Pointwise::Gelu => {
+                    let linear = isa.splat(-GELU_COEFFICIENTS[0] as f32);
+                    let cubic = isa.splat(-GELU_COEFFICIENTS[1] as f32);
+                    gated(isa, a, isa.mul(a, isa.mul_add(isa.mul(a, a), cubic, linear)))
+                }
+                Pointwise::SiluMul => {
+                    gated(isa, isa.mul(a, E::load(isa, b.add(offset))), isa.sub(isa.splat(0.0), a))
+                }
+            }
+        }
     }
 }

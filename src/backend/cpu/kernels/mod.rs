@@ -1,9 +1,13 @@
 //! The kernels, each written once over an instruction-set token and a format.
 
+mod attention;
+mod depthwise;
 mod element;
 mod elementwise;
+mod exponential;
 mod layernorm;
 mod matmul;
+mod rmsnorm;
 mod rows;
 mod softmax;
 mod spmm;
@@ -15,8 +19,8 @@ use super::isa::{InstructionSet, Isa, WithIsa};
 use super::program::Program;
 use crate::device::schedule::Schedule;
 use crate::device::schedule::cpu::{
-    CpuSchedule, ElementwiseSchedule, MatmulPath, MatmulSchedule, RowsPath, RowsSchedule,
-    SpmmSchedule,
+    AttentionPath, AttentionSchedule, Conv2dSchedule, CpuSchedule, DepthwiseSchedule,
+    ElementwiseSchedule, MatmulPath, MatmulSchedule, RowsPath, RowsSchedule, SpmmSchedule,
 };
 use crate::device::{Kernel, Unit};
 use crate::error::{Error, Result};
@@ -51,6 +55,9 @@ pub(super) fn program(
     })
 }
 
+fn xx(n: &str, d: usize) -> usize {
+    std::env::var(n).map_or(d, |v| v.parse().unwrap())
+}
 struct Variants {
     threads: usize,
     family: Family,
@@ -79,25 +86,54 @@ impl WithIsa for Variants {
                 tile_rows: count(tile_rows),
                 block_rows: count(matmul::BLOCK_ROWS),
             };
-            kernel(variant, CpuSchedule::Matmul(schedule))
+            kernel(
+                variant,
+                match family.op {
+                    Op::Conv2d => CpuSchedule::Conv2d(Conv2dSchedule { product: schedule }),
+                    _ => CpuSchedule::Matmul(schedule),
+                },
+            )
         };
         let rows = |variant, path| {
             kernel(variant, CpuSchedule::Rows(RowsSchedule { path, threads, lanes }))
         };
+        let in_floats =
+            |variant, schedule| Kernel { unit: Unit::FmaF32, ..kernel(variant, schedule) };
+        let attention = |variant, path, block_keys| {
+            let schedule = AttentionSchedule {
+                path,
+                threads,
+                grain: count(I::TILE_VECTORS * I::LANES / 2),
+                tile_rows: count(I::FLOAT_TILE_ROWS),
+                block_tiles: count(attention::BLOCK_TILES),
+                block_keys: count(block_keys),
+            };
+            in_floats(variant, CpuSchedule::Attention(schedule))
+        };
         match family.op {
             Op::Gemv => vec![matmul("one_row", MatmulPath::OneRow)],
-            Op::Gemm => {
-                vec![
+            Op::Gemm | Op::Conv2d => {
+                let mut variants = vec![
                     matmul("few_rows", MatmulPath::FewRows),
                     matmul("skinny", MatmulPath::Skinny),
                     matmul("shallow", MatmulPath::Shallow),
                     matmul("blocked", MatmulPath::Blocked),
-                ]
+                ];
+                if family.op == Op::Conv2d {
+                    let tile_pixels = count(depthwise::TILE_PIXELS);
+                    let schedule = DepthwiseSchedule { threads, lanes, tile_pixels };
+                    variants.push(in_floats("depthwise", CpuSchedule::Depthwise(schedule)));
+                }
+                variants
             }
-            Op::Add | Op::AddMul => {
+            Op::Attention => vec![
+                attention("few_rows", AttentionPath::FewRows, xx("FEW", 64)),
+                attention("blocked", AttentionPath::Blocked, xx("BLK", 256)),
+                attention("unfused", AttentionPath::Unfused, 256),
+            ],
+            Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
                 vec![kernel("stream", CpuSchedule::Elementwise(ElementwiseSchedule { threads }))]
             }
-            Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
             Op::Spmm => {
                 let schedule = SpmmSchedule {
                     threads,
@@ -107,7 +143,7 @@ impl WithIsa for Variants {
                 };
                 vec![kernel("runs", CpuSchedule::Spmm(schedule))]
             }
-            Op::Softmax | Op::Layernorm => {
+            Op::Softmax | Op::Layernorm | Op::Rmsnorm => {
                 let mut variants = vec![
                     rows("short_rows", RowsPath::ShortRows),
                     rows("whole_rows", RowsPath::WholeRows),
@@ -131,16 +167,25 @@ impl WithIsa for Build<'_> {
 
     fn call<I: Isa>(self, isa: I) -> Self::Output {
         let format = self.workload.format();
-        if let (CpuSchedule::Matmul(schedule), Shape::Matmul(shape)) =
-            (self.schedule, self.workload.shape())
-        {
-            return Some(matmul::program(isa, schedule, format, shape));
-        }
-        match format {
-            Format::F32 => self.in_floats::<I, F32>(isa),
-            Format::F16 => self.in_floats::<I, F16>(isa),
-            Format::Bf16 => self.in_floats::<I, Bf16>(isa),
-            _ => None,
+        match (self.schedule, self.workload.shape()) {
+            (CpuSchedule::Matmul(schedule), Shape::Matmul(shape)) => {
+                Some(matmul::program(isa, schedule, format, shape, None))
+            }
+            (CpuSchedule::Conv2d(Conv2dSchedule { product }), Shape::Conv2d(shape)) => {
+                Some(matmul::program(isa, product, format, shape.as_matmul(), Some(shape)))
+            }
+            (CpuSchedule::Depthwise(schedule), Shape::Conv2d(shape)) if shape.is_depthwise() => {
+                Some(depthwise::program(isa, schedule, format, shape))
+            }
+            (CpuSchedule::Attention(schedule), Shape::Attention(shape)) => {
+                Some(attention::program(isa, schedule, format, shape))
+            }
+            _ => match format {
+                Format::F32 => self.in_floats::<I, F32>(isa),
+                Format::F16 => self.in_floats::<I, F16>(isa),
+                Format::Bf16 => self.in_floats::<I, Bf16>(isa),
+                _ => None,
+            },
         }
     }
 }
@@ -158,9 +203,11 @@ impl Build<'_> {
                 Some(rows::program::<I, E, softmax::Softmax>(isa, schedule, shape.rows, shape.cols))
             }
             (CpuSchedule::Rows(schedule), Shape::Norm(shape)) => {
-                Some(rows::program::<I, E, layernorm::Layernorm>(
-                    isa, schedule, shape.rows, shape.cols,
-                ))
+                let build = match shape.centred {
+                    true => rows::program::<I, E, layernorm::Layernorm>,
+                    false => rows::program::<I, E, rmsnorm::Rmsnorm>,
+                };
+                Some(build(isa, schedule, shape.rows, shape.cols))
             }
             _ => None,
         }

@@ -1,4 +1,4 @@
-//! The schedule of `add` and `add_mul`: each thread streams an equal part.
+//! The schedule of the elementwise operators: each thread streams an equal part.
 
 use std::num::NonZeroU16;
 

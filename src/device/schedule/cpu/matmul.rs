@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Costs, LARGE_BYTES, element_bytes};
 use crate::device::{Role, Term};
+use crate::format::Format;
 use crate::op::{Family, Matmul, Shape, Workload};
 
 /// Up to this many rows, the weights take about as long to arrive as to multiply.
@@ -131,7 +132,47 @@ impl MatmulSchedule {
         }
     }
 
-    fn path_for(&self, shape: &Matmul) -> MatmulPath {
+    /// `row_activations` is what a row of x costs, given what it would if it lay ready in memory.
+    pub(super) fn terms_of(
+        &self,
+        shape: &Matmul,
+        format: Format,
+        row_activations: impl Fn(f64) -> f64,
+    ) -> Vec<Term> {
+        let grid = self.grid(shape);
+        let whole_blocks = shape.k.next_multiple_of(format.block_elements() as u64);
+        let part = self.part(&Matmul { k: whole_blocks, ..*shape }, grid);
+        let weight_bytes = part.weights * element_bytes(format);
+        let (line, row_lines) = match format.has_row_scale() {
+            true => (INTEGER_LINE_ACTIVATIONS, INTEGER_ROW_LINES),
+            false => (FLOAT_LINE_ACTIVATIONS, FLOAT_ROW_LINES),
+        };
+        let prepared =
+            part.rows * row_activations((shape.k.div_ceil(line) as f64 + row_lines) * line as f64);
+        let start =
+            START_ACTIVATIONS[usize::from(self.threads.get() > 1)] + part.passes * PASS_ACTIVATIONS;
+
+        let launches = Term::new("launches", Role::Serial, 1.0);
+        let flops = |role| Term::new("padded_flops", role, 2.0 * part.products);
+        let weights = |role, more: f64| Term::new("weight_bytes", role, weight_bytes + more);
+        let activations = |more: f64| Term::new("activations", Role::Serial, prepared + more);
+        let [first, second, third] = match self.path {
+            MatmulPath::OneRow => [launches, weights(Role::Memory, 0.0), activations(0.0)],
+            MatmulPath::FewRows => {
+                [flops(Role::Compute), weights(Role::Prefetched, START_BYTES), activations(0.0)]
+            }
+            MatmulPath::Skinny => {
+                [flops(Role::Compute), weights(Role::Prefetched, 0.0), activations(start)]
+            }
+            // The weights arrive behind the arithmetic, and this is what is left of their cost.
+            MatmulPath::Shallow | MatmulPath::Blocked => {
+                [flops(Role::Serial), weights(Role::Serial, 0.0), activations(start)]
+            }
+        };
+        vec![first, second, third, Term::new("outputs", Role::Serial, part.outputs)]
+    }
+
+    pub(super) fn path_for(&self, shape: &Matmul) -> MatmulPath {
         match shape.m <= u64::from(self.tile_rows.get()) {
             true if shape.vector => MatmulPath::OneRow,
             true => MatmulPath::FewRows,
@@ -156,36 +197,7 @@ impl Costs for MatmulSchedule {
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let shape = shape_of(workload).unwrap_or(Matmul::gemv(1, 1));
-        let (format, grid) = (workload.format(), self.grid(&shape));
-        let whole_blocks = shape.k.next_multiple_of(format.block_elements() as u64);
-        let part = self.part(&Matmul { k: whole_blocks, ..shape }, grid);
-        let weight_bytes = part.weights * element_bytes(format);
-        let (line, row_lines) = match format.has_row_scale() {
-            true => (INTEGER_LINE_ACTIVATIONS, INTEGER_ROW_LINES),
-            false => (FLOAT_LINE_ACTIVATIONS, FLOAT_ROW_LINES),
-        };
-        let prepared = part.rows * (shape.k.div_ceil(line) as f64 + row_lines) * line as f64;
-        let start =
-            START_ACTIVATIONS[usize::from(self.threads.get() > 1)] + part.passes * PASS_ACTIVATIONS;
-
-        let launches = Term::new("launches", Role::Serial, 1.0);
-        let flops = |role| Term::new("padded_flops", role, 2.0 * part.products);
-        let weights = |role, more: f64| Term::new("weight_bytes", role, weight_bytes + more);
-        let activations = |more: f64| Term::new("activations", Role::Serial, prepared + more);
-        let [first, second, third] = match self.path {
-            MatmulPath::OneRow => [launches, weights(Role::Memory, 0.0), activations(0.0)],
-            MatmulPath::FewRows => {
-                [flops(Role::Compute), weights(Role::Prefetched, START_BYTES), activations(0.0)]
-            }
-            MatmulPath::Skinny => {
-                [flops(Role::Compute), weights(Role::Prefetched, 0.0), activations(start)]
-            }
-            // The weights arrive behind the arithmetic, and this is what is left of their cost.
-            MatmulPath::Shallow | MatmulPath::Blocked => {
-                [flops(Role::Serial), weights(Role::Serial, 0.0), activations(start)]
-            }
-        };
-        vec![first, second, third, Term::new("outputs", Role::Serial, part.outputs)]
+        self.terms_of(&shape, workload.format(), |prepared| prepared)
     }
 
     /// One shape for each term. Those that stream weights have the same bytes in every format, and

@@ -1,5 +1,8 @@
 //! Schedules of the CPU kernels. Each term is an amount of the busiest thread's work.
 
+mod attention;
+mod conv2d;
+mod depthwise;
 mod elementwise;
 mod matmul;
 mod rows;
@@ -15,6 +18,9 @@ use crate::format::Format;
 use crate::op::{Family, Shape, Workload};
 use crate::units::Seconds;
 
+pub(crate) use attention::{AttentionGrid, AttentionPath, AttentionSchedule};
+pub(crate) use conv2d::Conv2dSchedule;
+pub(crate) use depthwise::DepthwiseSchedule;
 pub(crate) use elementwise::ElementwiseSchedule;
 pub(crate) use matmul::{Grid, MatmulPath, MatmulSchedule};
 pub(crate) use rows::{RowsPath, RowsSchedule};
@@ -32,6 +38,9 @@ pub(crate) enum CpuSchedule {
     Elementwise(ElementwiseSchedule),
     Rows(RowsSchedule),
     Spmm(SpmmSchedule),
+    Attention(AttentionSchedule),
+    Conv2d(Conv2dSchedule),
+    Depthwise(DepthwiseSchedule),
 }
 
 impl CpuSchedule {
@@ -41,6 +50,9 @@ impl CpuSchedule {
             Self::Elementwise(schedule) => schedule,
             Self::Rows(schedule) => schedule,
             Self::Spmm(schedule) => schedule,
+            Self::Attention(schedule) => schedule,
+            Self::Conv2d(schedule) => schedule,
+            Self::Depthwise(schedule) => schedule,
         }
     }
 }

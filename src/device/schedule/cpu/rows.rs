@@ -1,4 +1,4 @@
-//! The schedule of the operators that normalise each row: `softmax` and `layernorm`.
+//! The schedule of the operators that normalise each row: `softmax`, `layernorm` and `rmsnorm`.
 //!
 //! What a row costs bends where it outgrows a cache, and where memory takes over from arithmetic.
 //! No two processors bend at the same lengths, so a fused variant measures a row at three lengths
@@ -80,8 +80,8 @@ impl RowsSchedule {
             RowsPath::SplitRows => rows,
             _ => rows.div_ceil(self.threads.get().into()),
         };
-        // The gain and the shift are as many bytes as a row and its output.
-        let rows = own_rows as f64 + if workload.op() == Op::Layernorm { 1.0 } else { 0.0 };
+        // A gain or a shift is half as many bytes as a row and its output.
+        let rows = own_rows as f64 + (workload.inputs().len() - 1) as f64 / 2.0;
         let [_, lengths @ ..] = self.path.calibration().map(|(_, cols)| self.vectors(cols));
         let [short, middle, long] =
             interpolate(lengths, self.vectors(cols)).map(|part| part * rows);
@@ -125,7 +125,7 @@ impl Costs for RowsSchedule {
                 _ => ((rows + nudge) * threads, cols),
             };
             match family.op {
-                Op::Layernorm => Shape::Norm(Norm::of(family.op, rows, cols)),
+                Op::Layernorm | Op::Rmsnorm => Shape::Norm(Norm::of(family.op, rows, cols)),
                 _ => Shape::Softmax(Softmax { rows, cols, fused: self.path != RowsPath::Unfused }),
             }
         };

@@ -1,4 +1,5 @@
-//! `gemv` and `gemm`: y[m, n] = x[m, k] times W[n, k] transposed, plus any bias.
+//! `gemv` and `gemm`: y[m, n] = x[m, k] times W[n, k] transposed, plus any bias. In a `conv2d` the
+//! rows of x are patches, gathered one at a time, and the pairs of the batch are its groups.
 //!
 //! Threads cut the batch, the rows and the columns by the schedule's grid, and never meet. W is laid
 //! out beforehand, at its own width, as *panels*: a tile's width of outputs, group after group of k.
@@ -8,6 +9,8 @@
 
 mod activations;
 mod decoder;
+mod panels;
+mod patches;
 mod scales;
 mod small_floats;
 mod tile;
@@ -22,9 +25,11 @@ use super::PREFETCH_BYTES;
 use super::element::{Bf16, Element, F16, F32};
 use crate::device::schedule::cpu::{Grid, MatmulPath, MatmulSchedule, share};
 use crate::format::{Format, Tensor};
-use crate::op::Matmul;
+use crate::op::{Conv2d, Matmul};
 use activations::{Activations, BlockCodes, RowCodes, Widened};
 use decoder::Decoder;
+use panels::Part;
+use patches::Patches;
 use tile::{MOST_VECTORS, Tile};
 
 /// Enough that a pass over the weights hides behind its arithmetic, and a multiple of any tile.
@@ -37,11 +42,6 @@ const BLOCK_CODE_BYTES: usize = 1024;
 const SKINNY_BLOCK_CODE_BYTES: usize = 256;
 /// Far enough that decoding never waits for DRAM, and a small part of the first-level cache.
 const LONE_TILE_LEAD_BYTES: usize = 8192;
-
-/// Split streams are this far apart within a way of the first-level cache. In the same sets they can
-/// confuse Zen's way predictor, which has cost a third of the speed.
-const STREAM_SKEW_BYTES: usize = 17 * LINE_BYTES;
-const CACHE_WAY_BYTES: usize = 4096;
 
 /// The order of the program's inputs. The first three are those of the workload.
 const X: usize = 0;
@@ -62,10 +62,11 @@ pub(super) fn program<I: Isa>(
     schedule: &MatmulSchedule,
     format: Format,
     shape: Matmul,
+    conv: Option<Conv2d>,
 ) -> Box<dyn Program> {
     match (schedule.path, isa.one_row()) {
-        (MatmulPath::OneRow, Some(isa)) => product(isa, schedule, format, shape),
-        _ => product(isa, schedule, format, shape),
+        (MatmulPath::OneRow, Some(isa)) => product(isa, schedule, format, shape, conv),
+        _ => product(isa, schedule, format, shape, conv),
     }
 }
 
@@ -74,6 +75,7 @@ fn product<I: Isa>(
     schedule: &MatmulSchedule,
     format: Format,
     shape: Matmul,
+    conv: Option<Conv2d>,
 ) -> Box<dyn Program> {
     let build = match (format.activation_run(shape.k as usize), format.default_act()) {
         _ if format.has_row_scale() => Product::<I, RowCodes>::boxed,
@@ -83,7 +85,7 @@ fn product<I: Isa>(
         (None, Format::Bf16) => Product::<I, Widened<Bf16>>::boxed,
         (None, _) => Product::<I, Widened<F32>>::boxed,
     };
-    build(isa, schedule, format, shape)
+    build(isa, schedule, format, shape, conv)
 }
 
 struct Product<I, A> {
@@ -93,6 +95,10 @@ struct Product<I, A> {
     k: usize,
     batch: usize,
     bias: bool,
+    patches: Option<Patches>,
+    /// The elements of x, and those of the output from one pair to the next and one row to the next.
+    x_elements: usize,
+    output_strides: [usize; 2],
     grid: Grid,
     format: Format,
     decoder: Decoder<I>,
@@ -103,18 +109,13 @@ struct Product<I, A> {
     activations: PhantomData<A>,
 }
 
-/// One of the grid's parts of the columns.
-struct Part {
-    index: usize,
-    vectors: Range<usize>,
-}
-
 /// A block of one pair's rows, and the parts of the thread's scratch that hold its state.
 struct Block {
     pair: usize,
     first_row: usize,
     rows: usize,
     tiles: usize,
+    patch: *mut u8,
     /// A panel's sums so far.
     sums: *mut u8,
     /// By block of k, then by tile: in the order in which tiles read it.
@@ -126,9 +127,9 @@ struct Block {
 
 impl<I: Isa, A: Activations> Program for Product<I, A> {
     fn needs(&self) -> Needs {
-        let Self { m, n, k, batch, .. } = *self;
+        let Self { m, n, batch, .. } = *self;
         let mut input_bytes = [0; 4];
-        input_bytes[X] = batch * m * k * A::Act::BYTES;
+        input_bytes[X] = self.x_elements * A::Act::BYTES;
         input_bytes[WEIGHTS] =
             self.panel_offset(batch, 0) + batch * self.grid.cols * Self::PART_SLACK_BYTES;
         input_bytes[BIAS] = usize::from(self.bias) * batch * n * A::Act::BYTES;
@@ -137,7 +138,8 @@ impl<I: Isa, A: Activations> Program for Product<I, A> {
         Needs {
             input_bytes,
             output_bytes: batch * m * n * A::Act::BYTES,
-            scratch_bytes: self.scratch_row_bytes().iter().sum::<usize>() * rows,
+            scratch_bytes: self.patch_bytes()
+                + self.scratch_row_bytes().iter().sum::<usize>() * rows,
             shared_bytes: 0,
         }
     }
@@ -183,10 +185,14 @@ impl<I: Isa, A: Activations> Program for Product<I, A> {
 impl<I: Isa, A: Activations> Product<I, A> {
     const VECTOR_BYTES: usize = 4 * I::LANES;
     const SUMS_ROW_BYTES: usize = I::TILE_VECTORS * Self::VECTOR_BYTES;
-    const PART_SLACK_BYTES: usize =
-        if I::SPLITS_WEIGHTS { (I::TILE_VECTORS - 1) * CACHE_WAY_BYTES } else { 0 };
 
-    fn boxed(isa: I, schedule: &MatmulSchedule, format: Format, shape: Matmul) -> Box<dyn Program> {
+    fn boxed(
+        isa: I,
+        schedule: &MatmulSchedule,
+        format: Format,
+        shape: Matmul,
+        conv: Option<Conv2d>,
+    ) -> Box<dyn Program> {
         let [m, n, k, batch] = [shape.m, shape.n, shape.k, shape.batch].map(|size| size as usize);
         let decoder = Decoder::of(format);
         let groups = k.div_ceil(decoder.group_elements);
@@ -200,6 +206,9 @@ impl<I: Isa, A: Activations> Product<I, A> {
             k,
             batch,
             bias: shape.bias,
+            patches: conv.map(|conv| Patches::new(&conv, A::Act::BYTES)),
+            x_elements: conv.map_or(batch * m * k, |conv| conv.input_elements() as usize),
+            output_strides: if conv.is_some() { [n, batch * n] } else { [m * n, n] },
             grid: schedule.grid(&shape),
             format,
             decoder,
@@ -216,44 +225,14 @@ impl<I: Isa, A: Activations> Product<I, A> {
         (self.groups - index * self.block_groups).min(self.block_groups)
     }
 
-    /// A thread's vectors of outputs, by panel. Its last may be narrow.
-    fn panels(vectors: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let end = vectors.end;
-        vectors.step_by(I::TILE_VECTORS).map(move |start| start..end.min(start + I::TILE_VECTORS))
-    }
-
-    fn panel_offset(&self, pair: usize, first_vector: usize) -> usize {
-        let bytes = self.groups * I::LANES * self.decoder.group_bytes;
-        (pair * self.n.div_ceil(I::LANES) + first_vector)
-            * bytes.next_multiple_of(Self::VECTOR_BYTES)
-    }
-
-    /// Where a panel of column part `part` starts, and the tile's `split_bytes`. A split part holds
-    /// the first vector of every whole panel, then the second, and so on, and then any narrow panel.
-    #[inline(always)]
-    fn locate(&self, pair: usize, part: &Part, panel: &Range<usize>) -> (usize, usize) {
-        if !I::SPLITS_WEIGHTS {
-            return (self.panel_offset(pair, panel.start), 0);
-        }
-        let slack = |parts: usize| (pair * self.grid.cols + parts) * Self::PART_SLACK_BYTES;
-        if panel.len() < I::TILE_VECTORS {
-            let start = self.panel_offset(pair, panel.start) + slack(part.index + 1);
-            return (start, self.panel_offset(0, 1));
-        }
-        let first = part.vectors.start + (panel.start - part.vectors.start) / I::TILE_VECTORS;
-        let stream_bytes = self.panel_offset(0, part.vectors.len() / I::TILE_VECTORS);
-        let padding = STREAM_SKEW_BYTES.wrapping_sub(stream_bytes) % CACHE_WAY_BYTES;
-        (self.panel_offset(pair, first) + slack(part.index), stream_bytes + padding)
-    }
-
-    fn part(&self, index: usize) -> Part {
-        Part { index, vectors: share(self.n.div_ceil(I::LANES), self.grid.cols, index) }
-    }
-
     /// The pieces of a row of prepared x that meet so many groups.
     #[inline(always)]
     fn pieces(&self, groups: usize) -> usize {
         (groups * self.decoder.group_elements).div_ceil(A::PIECE_ELEMENTS)
+    }
+
+    fn patch_bytes(&self) -> usize {
+        self.patches.as_ref().map_or(0, Patches::scratch_bytes)
     }
 
     fn scratch_row_bytes(&self) -> [usize; 4] {
@@ -262,7 +241,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
     }
 
     fn block(&self, scratch: *mut u8, pair: usize, first_row: usize, rows: usize) -> Block {
-        let mut next = scratch;
+        let mut next = scratch.wrapping_add(self.patch_bytes());
         let [x, sums, row_scales, starts] = self.scratch_row_bytes().map(|bytes| {
             let start = next;
             next = next.wrapping_add(rows * bytes);
@@ -270,7 +249,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
         });
         let (row_scales, starts) = (row_scales.cast(), starts.cast());
         let tiles = rows.div_ceil(self.decoder.tile_rows);
-        Block { pair, first_row, rows, tiles, sums, x, row_scales, starts }
+        Block { pair, first_row, rows, tiles, patch: scratch, sums, x, row_scales, starts }
     }
 
     /// The prepared x, in block `index` of k, of the tile that starts at `row`.
@@ -278,27 +257,6 @@ impl<I: Isa, A: Activations> Product<I, A> {
     fn prepared(&self, block: &Block, index: usize, row: usize) -> *mut u8 {
         let before = index * block.rows * self.pieces(self.block_groups);
         block.x.wrapping_add((before + row * self.pieces(self.groups_in(index))) * A::PIECE_BYTES)
-    }
-
-    fn lay_out_weights(&self, weights: &Tensor, to: &mut [u8]) {
-        let mut codes = vec![0; self.groups * self.decoder.group_bytes];
-        let parts: Vec<Part> = (0..self.grid.cols).map(|index| self.part(index)).collect();
-        let panels = parts
-            .iter()
-            .flat_map(|part| Self::panels(part.vectors.clone()).map(move |panel| (part, panel)));
-        for (part, panel) in panels {
-            let vectors = tile::interleaved::<I>(panel.len());
-            for (pair, col) in
-                (0..self.batch).flat_map(|pair| (0..panel.len() * I::LANES).map(move |c| (pair, c)))
-            {
-                // Lanes past the last output repeat it. Their sums are never stored.
-                let row = pair * self.n + (panel.start * I::LANES + col).min(self.n - 1);
-                weights.read_codes(row, 0, &mut codes[..weights.row_bytes()]);
-                let (start, split_bytes) = self.locate(pair, part, &panel);
-                let to = &mut to[start + col / (vectors * I::LANES) * split_bytes..];
-                self.decoder.lay_out_row(&mut codes, col % (vectors * I::LANES), vectors, to);
-            }
-        }
     }
 
     #[inline(always)]
@@ -310,10 +268,13 @@ impl<I: Isa, A: Activations> Product<I, A> {
             for row in tile.clone() {
                 // The line in which the row starts: for later panels, the one before has fetched it.
                 isa.prefetch(self.output_at(operands, block, row, first_vector * I::LANES));
-                let first_element = (block.pair * self.m + block.first_row + row) * k;
+                let (x, place) = (operands.inputs[X], (block.pair, block.first_row + row));
                 // SAFETY: the row is within x, and `needs` counts its part of the scratch.
                 unsafe {
-                    let from = operands.inputs[X].add(first_element * A::Act::BYTES);
+                    let from = match &self.patches {
+                        Some(patches) => patches.gather(isa, x, place, block.patch),
+                        None => x.add((place.0 * self.m + place.1) * k * A::Act::BYTES),
+                    };
                     let (scale, inverse) = if A::HAS_ROW_SCALE {
                         activations::row_scales::<I, A::Act>(isa, from, k)
                     } else if self.format.has_tensor_scale() {
@@ -402,8 +363,9 @@ impl<I: Isa, A: Activations> Product<I, A> {
 
     #[inline(always)]
     fn output_at(&self, operands: &Operands, block: &Block, row: usize, col: usize) -> *mut u8 {
-        let row = block.pair * self.m + block.first_row + row;
-        operands.output.wrapping_add((row * self.n + col) * A::Act::BYTES)
+        let [pair_stride, row_stride] = self.output_strides;
+        let first = block.pair * pair_stride + (block.first_row + row) * row_stride;
+        operands.output.wrapping_add((first + col) * A::Act::BYTES)
     }
 
     /// The scales and the bias of the panel that starts at `vector`. They are read too seldom for
