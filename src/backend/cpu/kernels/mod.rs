@@ -15,7 +15,7 @@ mod staging;
 
 use std::num::NonZeroU16;
 
-use super::isa::{InstructionSet, Isa, WithIsa};
+use super::isa::{InstructionSet, Isa, LINE_BYTES, WithIsa};
 use super::program::Program;
 use crate::device::schedule::Schedule;
 use crate::device::schedule::cpu::{
@@ -30,6 +30,11 @@ use element::{Bf16, Element, F16, F32};
 
 /// How far ahead of its loads a stream is prefetched: well past what is in flight from DRAM.
 const PREFETCH_BYTES: usize = 4096;
+
+/// Split streams are this far apart within a way of the first-level cache. In the same sets they can
+/// confuse Zen's way predictor, which has cost a third of the speed.
+const STREAM_SKEW_BYTES: usize = 17 * LINE_BYTES;
+const CACHE_WAY_BYTES: usize = 4096;
 
 /// A family's variants. Their ranges do not overlap.
 pub(super) fn variants(set: InstructionSet, threads: usize, family: Family) -> Vec<Kernel> {

@@ -7,7 +7,7 @@ use super::super::super::isa::{Isa, LINE_BYTES};
 use super::super::super::program::Operands;
 use super::super::element::Element;
 use super::online::State;
-use super::tile::{Ahead, Earlier};
+use super::tile::Earlier;
 use super::{BLOCK_TILES, Heads, Rows};
 use crate::device::schedule::cpu::share;
 
@@ -108,25 +108,14 @@ impl<I: Isa, E: Element> Heads<I, E> {
         (kv_head, own_keys): (usize, &Range<usize>),
         block: &[Work],
     ) {
-        let (isa, head) = (self.isa, self.cached(operands, kv_head, 0));
+        let (isa, head) = (self.isa, self.cached(operands, kv_head));
         let (scores_bytes, state_bytes) = (self.scores_bytes(), self.state_bytes());
         let seen = block[0].rows.keys().start..block[block.len() - 1].rows.keys().end;
         let seen = overlap(&seen, own_keys);
-        // All tiles share the prefetching of the next block of keys, so memory works all the time.
-        let steps = self.cache.steps_a_key() * block.len() as f64;
-        let strides = self.cache.row_bytes.map(|bytes| (bytes as f64 / steps).ceil() as usize);
         let mut start = seen.start - seen.start % self.block_keys;
         while start < seen.end {
             let keys = overlap(&(start..start + self.block_keys), &seen);
             start += self.block_keys;
-            let next = match start < seen.end {
-                true => self.cached(operands, kv_head, start),
-                false if block.len() == self.tiles => {
-                    self.cached(operands, kv_head + 1, seen.start)
-                }
-                false => self.cached(operands, kv_head, seen.end),
-            };
-            let mut ahead = Ahead([(next[0], strides[0]), (next[1], strides[1])]);
             for Work { rows, q, states } in block {
                 let keys = overlap(&keys, &rows.keys());
                 if keys.is_empty() {
@@ -136,12 +125,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
                 // SAFETY: the keys are within the head, and a block of them fits the scores.
                 unsafe {
                     let q = (rows.count, (q.cast_const(), self.q_bytes()));
-                    self.cache.score(
-                        q,
-                        (head[0], grains.clone()),
-                        (scores, scores_bytes),
-                        &mut ahead,
-                    );
+                    self.cache.score(q, (head[0], grains.clone()), (scores, scores_bytes));
                     let of = |row| {
                         (State(states.add(row * state_bytes)), scores.add(row * scores_bytes))
                     };
@@ -154,12 +138,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
                     }
                     let weights = scores.add(4 * (keys.start - grains.start)).cast_const();
                     let sums = ((first.sums(), state_bytes), Earlier::Scaled(first.factor()));
-                    self.cache.mix(
-                        (rows.count, (weights, scores_bytes)),
-                        (head[1], keys),
-                        sums,
-                        &mut ahead,
-                    );
+                    self.cache.mix((rows.count, (weights, scores_bytes)), (head[1], keys), sums);
                 }
             }
         }

@@ -88,7 +88,7 @@ impl Rows {
 impl<I: Isa, E: Element> Program for Heads<I, E> {
     fn needs(&self) -> Needs {
         let all_rows = self.kv_heads * self.rows;
-        let [keys, values] = self.cache.bytes(self.kv_heads);
+        let [keys, values] = self.cache.bytes();
         let (scratch_bytes, shared_bytes) = match self.path {
             AttentionPath::Unfused => self.unfused_bytes(),
             _ => self.fused_bytes(),
@@ -105,7 +105,8 @@ impl<I: Isa, E: Element> Program for Heads<I, E> {
         let tensor = &tensors[index];
         match index {
             K => self.cache.lay_out_keys(tensor, to),
-            _ => copy_rows(tensor, &mut to[..tensor.rows() * tensor.row_bytes()]),
+            V => self.cache.lay_out_values(tensor, to),
+            _ => copy_rows(tensor, to),
         }
     }
 
@@ -148,15 +149,16 @@ impl<I: Isa, E: Element> Heads<I, E> {
         format: Format,
         shape: Attention,
     ) -> Box<dyn Program> {
-        let dims = [shape.head_dim, shape.v_dim].map(|dim| dim as usize);
+        let sizes = [shape.batch * shape.kv_heads, shape.kv_len, shape.head_dim, shape.v_dim]
+            .map(|size| size as usize);
         let rows = (shape.group() * shape.q_len) as usize;
         Box::new(Self {
             isa,
             shape,
-            cache: Cache::new(isa, format, shape.kv_len as usize, dims),
+            cache: Cache::new(isa, format, sizes),
             path: schedule.path,
             grid: schedule.grid(&shape),
-            kv_heads: (shape.batch * shape.kv_heads) as usize,
+            kv_heads: sizes[0],
             rows,
             tiles: rows.div_ceil(I::FLOAT_TILE_ROWS),
             block_keys: schedule.block_keys.get().into(),
@@ -211,10 +213,10 @@ impl<I: Isa, E: Element> Heads<I, E> {
         rows
     }
 
-    /// Where a key of a KV head lies in K and in V.
+    /// Where a KV head starts in K and in V.
     #[inline(always)]
-    fn cached(&self, operands: &Operands, kv_head: usize, key: usize) -> [*const u8; 2] {
-        let [keys, values] = self.cache.offsets(kv_head, key);
+    fn cached(&self, operands: &Operands, kv_head: usize) -> [*const u8; 2] {
+        let [keys, values] = self.cache.offsets(kv_head);
         [operands.inputs[K].wrapping_add(keys), operands.inputs[V].wrapping_add(values)]
     }
 

@@ -1,12 +1,16 @@
 //! The micro-kernel of both products: a few rows in f32, broadcast, against vectors of the cache.
 #![expect(clippy::needless_range_loop, reason = "the indices are those of registers")]
 
-use super::super::super::isa::{Isa, LINE_BYTES};
+use super::super::super::isa::Isa;
 use super::cache::Cached;
 
 /// No instruction set has a wider tile, or a taller one.
 const MOST_VECTORS: usize = 4;
 pub(super) const MOST_ROWS: usize = 6;
+
+/// How far ahead each plane is prefetched. Much less does not outlast the softmax between the
+/// products, and much more is wasted where a window or a thread's part ends.
+const LEAD_BYTES: usize = 3072;
 
 /// A pointer, and the bytes from one of its rows or steps to the next.
 pub(super) type Strided<P> = (P, usize);
@@ -20,9 +24,10 @@ pub(super) struct Tile {
     pub steps: usize,
     /// Rows that have an f32 for each step.
     pub x: Strided<*const u8>,
-    /// The codes of each step, and the scales of the first.
+    /// In the first plane: the codes of each step, and the scales of the first.
     pub codes: Strided<*const u8>,
     pub scales: *const u8,
+    pub plane_bytes: usize,
     /// Rows of the tile's width in f32.
     pub sums: Strided<*mut u8>,
     pub earlier: Earlier,
@@ -37,53 +42,34 @@ pub(super) enum Earlier {
     Scaled(*const u8),
 }
 
-/// Two streams to prefetch, each with how far to move on for each step of a tile: 0 for none.
-#[derive(Clone, Copy)]
-pub(super) struct Ahead(pub [Strided<*const u8>; 2]);
-
-impl Ahead {
-    pub const NONE: Self = Self([(std::ptr::null(), 0); 2]);
-
-    #[inline(always)]
-    fn step<I: Isa>(&mut self, isa: I, lines: usize) {
-        for (at, stride) in &mut self.0 {
-            for line in 0..lines {
-                isa.prefetch(at.wrapping_add(line * LINE_BYTES));
-            }
-            *at = at.wrapping_add(*stride);
-        }
-    }
-}
-
 /// # Safety
 /// The pointers cover what [`Tile`] says, and it has at most `FLOAT_TILE_ROWS` rows.
-pub(super) unsafe fn multiply<I: Isa, C: Cached>(isa: I, tile: &Tile, ahead: &mut Ahead) {
+pub(super) unsafe fn multiply<I: Isa, C: Cached>(isa: I, tile: &Tile) {
     // SAFETY: the caller's contract is the same.
     unsafe {
         match tile.rows {
-            1 => of_rows::<I, C, 1>(isa, tile, ahead),
-            2 => of_rows::<I, C, 2>(isa, tile, ahead),
-            3 => of_rows::<I, C, 3>(isa, tile, ahead),
-            4 => of_rows::<I, C, 4>(isa, tile, ahead),
-            5 => of_rows::<I, C, 5>(isa, tile, ahead),
-            _ => of_rows::<I, C, 6>(isa, tile, ahead),
+            1 => of_rows::<I, C, 1>(isa, tile),
+            2 => of_rows::<I, C, 2>(isa, tile),
+            3 => of_rows::<I, C, 3>(isa, tile),
+            4 => of_rows::<I, C, 4>(isa, tile),
+            5 => of_rows::<I, C, 5>(isa, tile),
+            _ => of_rows::<I, C, 6>(isa, tile),
         }
     }
 }
 
 /// A function of its own, so that it has all the registers.
 #[inline(never)]
-unsafe fn of_rows<I: Isa, C: Cached, const ROWS: usize>(isa: I, tile: &Tile, ahead: &mut Ahead) {
+unsafe fn of_rows<I: Isa, C: Cached, const ROWS: usize>(isa: I, tile: &Tile) {
     const { assert!(I::TILE_VECTORS <= MOST_VECTORS && I::FLOAT_TILE_ROWS <= MOST_ROWS) };
     if const { ROWS <= I::FLOAT_TILE_ROWS } {
         isa.enter(
             #[inline(always)]
             // SAFETY: the caller's contract is that of `multiply`.
             || unsafe {
-                match (tile.is_wide, ahead.0[0].1 > 0) {
-                    (true, false) => sum::<I, C, ROWS>(isa, *tile, I::TILE_VECTORS, None),
-                    (true, true) => sum::<I, C, ROWS>(isa, *tile, I::TILE_VECTORS, Some(ahead)),
-                    (false, _) => sum::<I, C, ROWS>(isa, *tile, I::TILE_VECTORS / 2, Some(ahead)),
+                match tile.is_wide {
+                    true => sum::<I, C, ROWS>(isa, *tile, I::TILE_VECTORS),
+                    false => sum::<I, C, ROWS>(isa, *tile, I::TILE_VECTORS / 2),
                 }
             },
         );
@@ -91,25 +77,23 @@ unsafe fn of_rows<I: Isa, C: Cached, const ROWS: usize>(isa: I, tile: &Tile, ahe
 }
 
 #[inline(always)]
-unsafe fn sum<I: Isa, C: Cached, const ROWS: usize>(
-    isa: I,
-    tile: Tile,
-    vectors: usize,
-    ahead: Option<&mut Ahead>,
-) {
+unsafe fn sum<I: Isa, C: Cached, const ROWS: usize>(isa: I, tile: Tile, vectors: usize) {
     let Tile { x: (x, x_stride), codes: (mut codes, step_bytes), mut scales, .. } = tile;
-    let lines = (I::TILE_VECTORS * I::LANES * C::CODE_BYTES).div_ceil(2 * LINE_BYTES);
-    let mut streams = ahead.as_deref().copied();
+    let plane_vectors = C::PLANE_ELEMENTS.div_ceil(I::LANES);
     let mut sums = [[isa.splat(0.0); MOST_VECTORS]; ROWS];
     // SAFETY: the caller's contract is that of `multiply`.
     unsafe {
         for step in 0..tile.steps {
-            if let Some(streams) = &mut streams {
-                streams.step(isa, lines);
-            }
             let mut cached = [isa.splat(0.0); MOST_VECTORS];
             for vector in 0..vectors {
-                cached[vector] = C::load(isa, codes, scales, vector);
+                let (plane, place) =
+                    (vector / plane_vectors * tile.plane_bytes, vector % plane_vectors);
+                if place == 0 {
+                    isa.prefetch(codes.wrapping_add(plane + LEAD_BYTES));
+                }
+                // Only planes of bytes have a second vector.
+                cached[vector] =
+                    C::load(isa, codes.add(plane + place * I::LANES), scales.wrapping_add(plane));
             }
             for row in 0..ROWS {
                 let x = isa.splat(x.add(row * x_stride + 4 * step).cast::<f32>().read());
@@ -123,7 +107,11 @@ unsafe fn sum<I: Isa, C: Cached, const ROWS: usize>(
             let offset = row * tile.sums.1;
             for vector in 0..vectors {
                 let at = tile.sums.0.add(offset + vector * 4 * I::LANES);
-                let sum = C::finish(isa, sums[row][vector], tile.scales, vector);
+                let sum = C::finish(
+                    isa,
+                    sums[row][vector],
+                    tile.scales.wrapping_add(vector * tile.plane_bytes),
+                );
                 let total = match tile.earlier {
                     Earlier::Replaced => sum,
                     Earlier::Kept => isa.add(isa.load_f32(at), sum),
@@ -134,8 +122,5 @@ unsafe fn sum<I: Isa, C: Cached, const ROWS: usize>(
                 isa.store_f32::<false>(at, total);
             }
         }
-    }
-    if let Some((ahead, streams)) = ahead.zip(streams) {
-        *ahead = streams;
     }
 }

@@ -7,7 +7,7 @@ use super::super::super::program::Operands;
 use super::super::element::Element;
 use super::fused::overlap;
 use super::online::State;
-use super::tile::{Ahead, Earlier};
+use super::tile::Earlier;
 use super::{BLOCK_TILES, Heads, Rows};
 use crate::device::schedule::cpu::share;
 
@@ -69,27 +69,21 @@ impl<I: Isa, E: Element> Heads<I, E> {
     }
 
     /// Each tile with each block of its keys, in the order that reads K or V once. The next tile's
-    /// scores are to be prefetched meanwhile, and `cached` a block ahead.
+    /// scores are prefetched meanwhile.
     #[inline(always)]
     fn for_each_piece(
         &self,
         block: &[Stored],
-        (cached, row_bytes): (*const u8, usize),
-        mut visit: impl FnMut(usize, Range<usize>, *mut u8, &mut Ahead),
+        mut visit: impl FnMut(usize, Range<usize>, *mut u8),
     ) {
         let seen = block[0].keys.start..block[block.len() - 1].keys.end;
         let scores = |tile: &Stored, key: usize| {
             let offset = self.state_bytes() + 4 * key.saturating_sub(tile.keys.start);
             tile.records.wrapping_add(offset)
         };
-        let steps = self.cache.steps_a_key() / 2.0 * block.len() as f64;
-        let stride = (row_bytes as f64 / steps / 2.0).ceil() as usize;
         for start in (seen.start - seen.start % self.block_keys..seen.end).step_by(self.block_keys)
         {
             let end = start + self.block_keys;
-            let [first, second] = [end, end + self.block_keys / 2]
-                .map(|key| (cached.wrapping_add(key * row_bytes), stride));
-            let mut ahead = Ahead([first, second]);
             for (index, tile) in block.iter().enumerate() {
                 let keys = overlap(&(start..end), &tile.keys);
                 if keys.is_empty() {
@@ -100,7 +94,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
                     let at = scores(next, key).wrapping_add(row * self.record_bytes());
                     self.prefetch_row(at, 4 * keys.len() / E::BYTES);
                 }
-                visit(index, keys.clone(), scores(tile, keys.start), &mut ahead);
+                visit(index, keys.clone(), scores(tile, keys.start));
             }
         }
     }
@@ -113,7 +107,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
         kv_head: usize,
         block: &[Stored],
     ) {
-        let (q_bytes, [head, _]) = (self.q_bytes(), self.cached(operands, kv_head, 0));
+        let (q_bytes, [head, _]) = (self.q_bytes(), self.cached(operands, kv_head));
         let q_of = |index: usize| q.wrapping_add(index * I::FLOAT_TILE_ROWS * q_bytes);
         // SAFETY: `unfused_bytes` counts these queries and scores.
         unsafe {
@@ -122,11 +116,10 @@ impl<I: Isa, E: Element> Heads<I, E> {
             }
             self.for_each_piece(
                 block,
-                (head, self.cache.row_bytes[0]),
                 #[inline(always)]
-                |index, keys, scores, ahead| {
+                |index, keys, scores| {
                     let q = (block[index].rows.count, (q_of(index).cast_const(), q_bytes));
-                    self.cache.score(q, (head, keys), (scores, self.record_bytes()), ahead);
+                    self.cache.score(q, (head, keys), (scores, self.record_bytes()));
                 },
             );
         }
@@ -161,24 +154,18 @@ impl<I: Isa, E: Element> Heads<I, E> {
 
     #[inline(always)]
     unsafe fn mix_values(&self, operands: &Operands, kv_head: usize, block: &[Stored]) {
-        let (record_bytes, [_, head]) = (self.record_bytes(), self.cached(operands, kv_head, 0));
+        let (record_bytes, [_, head]) = (self.record_bytes(), self.cached(operands, kv_head));
         // SAFETY: the records are this thread's, and so are their rows of the output.
         unsafe {
             self.for_each_piece(
                 block,
-                (head, self.cache.row_bytes[1]),
                 #[inline(always)]
-                |index, grains, scores, ahead| {
+                |index, grains, scores| {
                     let Stored { rows, records, .. } = &block[index];
                     let keys = overlap(&grains, &rows.keys());
                     let weights = scores.add(4 * (keys.start - grains.start)).cast_const();
                     let sums = ((State(*records).sums(), record_bytes), Earlier::Kept);
-                    self.cache.mix(
-                        (rows.count, (weights, record_bytes)),
-                        (head, keys),
-                        sums,
-                        ahead,
-                    );
+                    self.cache.mix((rows.count, (weights, record_bytes)), (head, keys), sums);
                 },
             );
             for Stored { rows, records, .. } in block {

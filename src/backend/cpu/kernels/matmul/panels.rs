@@ -2,16 +2,12 @@
 
 use std::ops::Range;
 
-use super::super::super::isa::{Isa, LINE_BYTES};
+use super::super::super::isa::Isa;
+use super::super::{CACHE_WAY_BYTES, STREAM_SKEW_BYTES};
 use super::activations::Activations;
 use super::{Product, tile};
 use crate::device::schedule::cpu::share;
 use crate::format::Tensor;
-
-/// Split streams are this far apart within a way of the first-level cache. In the same sets they can
-/// confuse Zen's way predictor, which has cost a third of the speed.
-const STREAM_SKEW_BYTES: usize = 17 * LINE_BYTES;
-const CACHE_WAY_BYTES: usize = 4096;
 
 /// One of the grid's parts of the columns.
 pub(super) struct Part {
