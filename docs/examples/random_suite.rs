@@ -13,7 +13,7 @@ const NOMINAL_BYTES_PER_S: f64 = 25e9;
 const NOMINAL_FLOPS_PER_S: f64 = 100e9;
 const INTEGER_SPEED_UP: f64 = 4.0;
 
-/// Drawn from unless one is named, which may also be `spmm`.
+/// Drawn from unless one is named, which may be any other.
 const OPERATORS: [&str; 6] = ["gemv", "gemm", "add", "add_mul", "softmax", "layernorm"];
 const FORMATS: [Format; 5] = [Format::F32, Format::F16, Format::Bf16, Format::Int8, Format::Int4];
 
@@ -24,7 +24,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut workloads: Vec<Workload> = Vec::new();
     while workloads.len() < WORKLOADS {
         let op = named.map_or_else(|| OPERATORS[random.usize(..OPERATORS.len())], Op::name);
-        let format = FORMATS[random.usize(..if op.starts_with("gem") { 5 } else { 3 })];
+        let formats = match op {
+            "gemv" | "gemm" => 5,
+            "conv2d" => 4,
+            _ => 3,
+        };
+        let format = FORMATS[random.usize(..formats)];
         loop {
             let workload = format!("{op}:{},format={format}", keys(op, &mut random)).parse()?;
             if KEPT_S.contains(&nominal_bound_s(&workload)) && !workloads.contains(&workload) {
@@ -52,7 +57,29 @@ fn keys(op: &str, random: &mut fastrand::Rng) -> String {
             let (m, n, k) = (size(16.0, 8192.0), size(16.0, 8192.0), size(16.0, 8192.0));
             format!("m={m},n={n},k={k},sparsity={}", (1000.0 - size(10.0, 1000.0)) / 1000.0)
         }
-        "add" | "add_mul" => format!("n={}", size(1e4, 1e8)),
+        "attention" => {
+            let (kv_heads, head_dim) = (size(1.0, 32.0), 16.0 * size(2.0, 16.0));
+            let (heads, kv_len) = (kv_heads * size(1.0, 8.0), size(16.0, 32768.0));
+            let q_len = [1.0, kv_len, size(1.0, kv_len)][size(1.0, 3.49) as usize - 1];
+            let window = if one_in_five { size(16.0, 4096.0).to_string() } else { "none".into() };
+            format!(
+                "heads={heads},kv_heads={kv_heads},q_len={q_len},kv_len={kv_len},\
+                 head_dim={head_dim},causal={bias},window={window},fused={}",
+                u8::from(size(1.0, 100.0) > 2.0)
+            )
+        }
+        "conv2d" => {
+            let (side, kernel) = (size(7.0, 224.0), 2.0 * size(1.0, 4.0) - 1.0);
+            let (c_in, c_out) = (8.0 * size(1.0, 256.0), 8.0 * size(2.0, 256.0));
+            let (c_out, groups) = if one_in_five { (c_in, c_in) } else { (c_out, 1.0) };
+            format!(
+                "c_in={c_in},h={side},w={side},c_out={c_out},kernel={kernel},stride={},pad={},\
+                 groups={groups},bias={bias}",
+                size(1.0, 2.0),
+                (kernel - 1.0) / 2.0
+            )
+        }
+        "add" | "add_mul" | "gelu" | "silu_mul" => format!("n={}", size(1e4, 1e8)),
         _ => {
             let unfused = if op == "softmax" && one_in_five { ",fused=0" } else { "" };
             format!("rows={},cols={}{unfused}", size(1.0, 65536.0), size(16.0, 262144.0))

@@ -1,20 +1,21 @@
 //! Depthwise `conv2d`: each lane is a channel, so nothing is gathered.
 //!
 //! Each thread takes an equal run of the lines of output, and in each a few pixels at a time. The
-//! weights are laid out beforehand by tap, at their own width; a call widens them once.
+//! weights are laid out beforehand by tap, at their own width; a call widens them once. The output
+//! is written past the caches.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
-use std::ops::Range;
 
 use super::super::isa::{Isa, LINE_BYTES};
 use super::super::program::{Needs, Operands, Program, copy_rows};
-use super::PREFETCH_BYTES;
 use super::element::{Bf16, Element, F16, F32};
+use super::staging::{STAGING_BYTES, Staging};
 use crate::device::schedule::cpu::{DepthwiseSchedule, share};
 use crate::format::{Format, Tensor};
 use crate::op::Conv2d;
 
-/// The pixels that share each vector of weights, where none of them meets the padding.
+/// The pixels that share each vector of weights.
 pub(super) const TILE_PIXELS: usize = 6;
 
 const WEIGHTS: usize = 1;
@@ -46,15 +47,18 @@ struct Depthwise<I, E> {
     element: PhantomData<E>,
 }
 
-/// Some pixels of one line of the output.
-#[derive(Clone)]
-struct Pixels {
-    image: u64,
-    y: u64,
-    x: u64,
-    /// The taps that lie on the image for all of them, along each axis.
-    taps: [Range<u64>; 2],
-    output: *mut u8,
+/// What a line of the output reads.
+#[derive(Clone, Copy)]
+struct Line {
+    /// The first line of the image under its filter, and how many there are.
+    top: *const u8,
+    rows: usize,
+    /// The weights that meet that line, for the first vector of channels.
+    first_tap: usize,
+    /// The lines of the image that the next line of output adds, and the bytes to fetch of them
+    /// with each vector of a tile.
+    ahead: *const u8,
+    ahead_bytes: usize,
 }
 
 impl<I: Isa, E: Element> Program for Depthwise<I, E> {
@@ -70,7 +74,7 @@ impl<I: Isa, E: Element> Program for Depthwise<I, E> {
                 usize::from(self.is_scaled) * 4 * channels,
             ],
             output_bytes: self.shape.as_matmul().m as usize * pixel_bytes,
-            scratch_bytes: 4 * (taps + 1) * channels.next_multiple_of(I::LANES),
+            scratch_bytes: STAGING_BYTES + (TILE_PIXELS + taps + 1) * self.sums_bytes(),
             shared_bytes: 0,
         }
     }
@@ -92,31 +96,48 @@ impl<I: Isa, E: Element> Program for Depthwise<I, E> {
     unsafe fn run(&self, operands: &Operands, thread: usize, _: usize) {
         let [height, width] = self.shape.axes;
         let (lines, line_pixels) = (height.outputs(), width.outputs());
-        let (inside, filters) = (width.inside(), operands.scratch_of(thread));
+        let own = share((self.shape.batch * lines) as usize, self.threads, thread);
+        let (inside, scratch) = (width.inside(), operands.scratch_of(thread));
+        let pixel_bytes = self.channels * E::BYTES;
+        let line_bytes = width.size as usize * pixel_bytes;
+        let sums = scratch.wrapping_add(STAGING_BYTES);
+        let filters = sums.wrapping_add(TILE_PIXELS * self.sums_bytes());
+        let first_output = own.start * line_pixels as usize * pixel_bytes;
+        let mut staging = Staging::new(scratch, operands.output.wrapping_add(first_output));
         self.isa.enter(
             #[inline(always)]
             // SAFETY: these lines of the output are this thread's, and the taps lie on the image.
-            || unsafe {
+            move || unsafe {
                 self.widen(operands, filters);
-                for line in share((self.shape.batch * lines) as usize, self.threads, thread) {
-                    let (image, y, mut x) = (line as u64 / lines, line as u64 % lines, 0);
-                    let rows = height.taps_on_input(y);
-                    while x < line_pixels {
-                        let is_tile = x >= inside.start
-                            && x < inside.end
-                            && inside.end - inside.start >= TILE_PIXELS as u64;
-                        // The last tile moves back, and does some pixels again.
-                        x = if is_tile { x.min(inside.end - TILE_PIXELS as u64) } else { x };
-                        let cols = if is_tile { 0..width.kernel } else { width.taps_on_input(x) };
-                        let pixel = line * line_pixels as usize + x as usize;
-                        let output = operands.output.add(pixel * self.channels * E::BYTES);
-                        let pixels = Pixels { image, y, x, taps: [rows.clone(), cols], output };
-                        x += match is_tile {
-                            true => self.filter::<TILE_PIXELS>(operands, filters, pixels),
-                            false => self.filter::<1>(operands, filters, pixels),
-                        };
+                let tiles = line_pixels.div_ceil(TILE_PIXELS as u64) as usize;
+                let fresh_bytes = height.stride.min(height.kernel) as usize * line_bytes;
+                let ahead_bytes = fresh_bytes.div_ceil(tiles * self.channels.div_ceil(I::LANES));
+                let skipped = height.stride.saturating_sub(height.kernel);
+                for index in own.start as u64..own.end as u64 {
+                    let (image, y) = (index / lines, index % lines);
+                    let taps = height.taps_on_input(y);
+                    let (top, rows) =
+                        (height.input(y, taps.start).unwrap_or(0), taps.end - taps.start);
+                    let at = |y: u64| {
+                        let offset = ((image * height.size + y) as usize).wrapping_mul(line_bytes);
+                        operands.inputs[0].wrapping_add(offset)
+                    };
+                    let mut line = Line {
+                        top: at(top),
+                        rows: rows as usize,
+                        first_tap: (taps.start * width.kernel) as usize,
+                        ahead: at(top + rows.saturating_sub(1) * height.dilation + 1 + skipped),
+                        ahead_bytes,
+                    };
+                    for x in (0..line_pixels).step_by(TILE_PIXELS) {
+                        match x >= inside.start && x + TILE_PIXELS as u64 <= inside.end {
+                            true => self.filter::<false>(&mut line, x, filters, sums),
+                            false => self.filter::<true>(&mut line, x, filters, sums),
+                        }
+                        self.write(sums, TILE_PIXELS.min((line_pixels - x) as usize), &mut staging);
                     }
                 }
+                staging.finish(self.isa);
             },
         );
     }
@@ -129,6 +150,12 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
     fn boxed(isa: I, threads: usize, format: Format, shape: Conv2d) -> Box<dyn Program> {
         let (channels, is_scaled) = (shape.c_in as usize, format.has_row_scale());
         Box::new(Self { isa, shape, threads, channels, is_scaled, element: PhantomData })
+    }
+
+    /// Of one pixel, in f32 and whole vectors.
+    #[inline(always)]
+    fn sums_bytes(&self) -> usize {
+        4 * self.channels.next_multiple_of(I::LANES)
     }
 
     fn weight_bytes(&self) -> usize {
@@ -164,68 +191,79 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
         }
     }
 
-    /// Returns `PIXELS`.
+    /// Appends the first pixels of `sums` to the output.
     #[inline(always)]
-    unsafe fn filter<const PIXELS: usize>(
-        &self,
-        operands: &Operands,
-        mut filters: *const u8,
-        Pixels { image, y, x, taps: [rows, cols], output }: Pixels,
-    ) -> u64 {
-        let (isa, [height, width]) = (self.isa, self.shape.axes);
-        let pixel_bytes = self.channels * E::BYTES;
-        let line_bytes = width.size as usize * pixel_bytes;
-        let next_pixel = width.stride as usize * pixel_bytes;
-        let next_tap =
-            [height.dilation as usize * line_bytes, width.dilation as usize * pixel_bytes];
-        let corner = height.input(y, rows.start).zip(width.input(x, cols.start));
-        let (top, left) = corner.unwrap_or_default();
-        let corner = ((image * height.size + top) * width.size + left) as usize;
-        let corner = operands.inputs[0].wrapping_add(corner * pixel_bytes);
-        let [row_count, col_count] = [&rows, &cols].map(|taps| taps.clone().count());
-        let first_tap = (1 + rows.start * width.kernel + cols.start) as usize;
-        // What the next line of outputs is the first to read, and this line further on.
-        let fresh = row_count.saturating_sub(1) * next_tap[0] + line_bytes;
-        let (mut ahead, fresh_lines) =
-            (corner.wrapping_add(fresh), height.stride.min(height.kernel));
-        let mut output_ahead = output.wrapping_add(PREFETCH_BYTES.max(PIXELS * pixel_bytes));
-        let vector_bytes = PIXELS * I::LANES * E::BYTES;
-        for first in (0..self.channels).step_by(I::LANES) {
-            for offset in (0..vector_bytes * width.stride as usize).step_by(LINE_BYTES) {
-                for line in 0..fresh_lines as usize {
-                    isa.prefetch(ahead.wrapping_add(line * line_bytes + offset));
-                }
-            }
-            for offset in (0..vector_bytes).step_by(LINE_BYTES) {
-                isa.prefetch(output_ahead.wrapping_add(offset));
-            }
-            ahead = ahead.wrapping_add(vector_bytes * width.stride as usize);
-            output_ahead = output_ahead.wrapping_add(vector_bytes);
-            // SAFETY: each vector starts within a pixel of the image, and only channels are stored.
+    unsafe fn write(&self, sums: *const u8, pixels: usize, staging: &mut Staging) {
+        let run = if self.sums_bytes() == 4 * self.channels { pixels } else { 1 };
+        for pixel in (0..pixels).step_by(run) {
+            let from = sums.wrapping_add(pixel * self.sums_bytes());
+            // SAFETY: each vector starts within the sums, which the filters follow.
             unsafe {
-                let mut sums = [isa.load_f32(filters); PIXELS];
-                for row in 0..row_count {
-                    let mut from = corner.wrapping_add(row * next_tap[0] + first * E::BYTES);
-                    let tap = first_tap + row * width.kernel as usize;
-                    for tap in tap..tap + col_count {
-                        let weights = isa.load_f32(filters.add(tap * Self::VECTOR_BYTES));
-                        for (pixel, sum) in sums.iter_mut().enumerate() {
-                            *sum = isa.mul_add(
-                                E::load(isa, from.add(pixel * next_pixel)),
-                                weights,
-                                *sum,
-                            );
-                        }
-                        from = from.wrapping_add(next_tap[1]);
-                    }
-                }
-                for (pixel, sum) in sums.into_iter().enumerate() {
-                    let to = output.add(pixel * pixel_bytes + first * E::BYTES);
-                    E::store_first(isa, to, self.channels - first, sum);
-                }
-                filters = filters.add((self.shape.taps() as usize + 1) * Self::VECTOR_BYTES);
+                staging.append::<I, E>(
+                    self.isa,
+                    run * self.channels,
+                    #[inline(always)]
+                    |index| self.isa.load_f32(from.add(4 * index)),
+                    |_| (),
+                );
             }
         }
-        PIXELS as u64
+    }
+
+    /// The tile that starts at pixel `x`. Only at an `EDGE` may its taps lie off the image.
+    #[inline(always)]
+    unsafe fn filter<const EDGE: bool>(
+        &self,
+        line: &mut Line,
+        x: u64,
+        mut filters: *const u8,
+        to: *mut u8,
+    ) {
+        static ZEROS: [u8; LINE_BYTES] = [0; LINE_BYTES];
+        let (isa, [height, width]) = (self.isa, self.shape.axes);
+        let (pixel_bytes, sums_bytes) = (self.channels * E::BYTES, self.sums_bytes());
+        let (line_bytes, cols) = (width.size as usize * pixel_bytes, width.kernel as usize);
+        let [next_pixel, next_col] =
+            [width.stride, width.dilation].map(|pixels| pixels as usize * pixel_bytes);
+        let left = ((x * width.stride).wrapping_sub(width.pad) as usize).wrapping_mul(pixel_bytes);
+        let filter_bytes = (self.shape.taps() as usize + 1) * Self::VECTOR_BYTES;
+        let next_row = height.dilation as usize * line_bytes;
+        for first in (0..self.channels).step_by(I::LANES) {
+            let end = line.ahead.wrapping_add(line.ahead_bytes);
+            while line.ahead < end {
+                isa.prefetch(line.ahead);
+                line.ahead = line.ahead.wrapping_add(LINE_BYTES);
+            }
+            line.ahead = end;
+            // SAFETY: each vector starts within a pixel of the image, and `needs` counts the sums.
+            unsafe {
+                let mut sums = [isa.load_f32(filters); TILE_PIXELS];
+                let mut weights = filters.add((1 + line.first_tap) * Self::VECTOR_BYTES);
+                let mut row = line.top.wrapping_add(first * E::BYTES);
+                for _ in 0..line.rows {
+                    let mut col = left;
+                    for _ in 0..cols {
+                        let weight = isa.load_f32(weights);
+                        for (pixel, sum) in sums.iter_mut().enumerate() {
+                            let offset = col.wrapping_add(pixel * next_pixel);
+                            let is_on_image = !EDGE || offset < line_bytes;
+                            let from = select_unpredictable(
+                                is_on_image,
+                                row.wrapping_add(offset),
+                                ZEROS.as_ptr(),
+                            );
+                            *sum = isa.mul_add(E::load(isa, from), weight, *sum);
+                        }
+                        (col, weights) =
+                            (col.wrapping_add(next_col), weights.add(Self::VECTOR_BYTES));
+                    }
+                    row = row.wrapping_add(next_row);
+                }
+                for (pixel, sum) in sums.into_iter().enumerate() {
+                    isa.store_f32::<false>(to.add(pixel * sums_bytes + 4 * first), sum);
+                }
+                filters = filters.add(filter_bytes);
+            }
+        }
     }
 }

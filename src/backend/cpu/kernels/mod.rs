@@ -132,8 +132,8 @@ impl WithIsa for Variants {
                 variants
             }
             Op::Attention => vec![
-                attention("few_rows", AttentionPath::FewRows, xx("FEW", 64)),
-                attention("blocked", AttentionPath::Blocked, xx("BLK", 256)),
+                attention("few_rows", AttentionPath::FewRows, xx("FEW", 128)),
+                attention("blocked", AttentionPath::Blocked, xx("BLK", 512)),
                 attention("unfused", AttentionPath::Unfused, 256),
             ],
             Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {

@@ -10,7 +10,7 @@ pub(super) const MOST_ROWS: usize = 6;
 
 /// How far ahead each plane is prefetched. Much less does not outlast the softmax between the
 /// products, and much more is wasted where a window or a thread's part ends.
-const LEAD_BYTES: usize = 3072;
+const LEAD_BYTES: usize = 2560;
 
 /// A pointer, and the bytes from one of its rows or steps to the next.
 pub(super) type Strided<P> = (P, usize);
