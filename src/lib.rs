@@ -11,6 +11,7 @@ mod file;
 mod format;
 mod gate;
 mod model;
+mod network;
 mod op;
 mod progress;
 mod report;
@@ -25,6 +26,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{Benchmark, Case, CaseResult, Gate, Outcome, Run, Suite, Verdict};
 pub use model::{Estimate, LevelBound, Limit};
+pub use network::{
+    KindShare, Logits, Network, OperatorEstimate, OperatorKind, Phase, Setting, Step, StepEstimate,
+    StepOperator,
+};
 pub use op::{Cost, Op, Workload};
 pub use progress::Progress;
 pub use sensitivity::{Analysis, Layer, Role, Sensitivity};

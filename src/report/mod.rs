@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod cells;
+mod network;
 mod profile;
 mod sensitivity;
 mod sparsity;

@@ -19,3 +19,11 @@ pub(super) fn table<'a>(
     }
     table.trim_fmt()
 }
+
+/// Every digit, in groups of three.
+pub(super) fn grouped(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::exit::{Exit, Result};
 use crate::output::Output;
-use crate::table::table;
+use crate::table::{grouped, table};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,12 +50,4 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
 pub(super) fn intensity(flops_per_byte: f64) -> String {
     let decimals = if flops_per_byte < 1.0 { 4 } else { 2 };
     format!("{flops_per_byte:.decimals$}")
-}
-
-/// Every digit, in groups of three.
-fn grouped(count: u64) -> String {
-    match count {
-        0..1000 => count.to_string(),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
-    }
 }

@@ -7,6 +7,7 @@ mod count;
 mod devices;
 mod formats;
 mod live;
+mod model;
 mod predict;
 mod selftest;
 mod sensitivity;
@@ -35,6 +36,8 @@ pub enum Command {
     ///
     /// Without --device or --profile it is for the first GPU found, or else cpu.
     Predict(predict::Arguments),
+    /// Count a whole network operator by operator, and give its memory and time on a device
+    Model(model::Arguments),
     /// Measure each layer's quantisation error in a model's weights, and choose a plan
     Sensitivity(sensitivity::Arguments),
     /// List the devices found, why others are absent, and the catalog
@@ -54,6 +57,7 @@ impl Command {
             Command::Bench(arguments) => bench::run(&arguments, output),
             Command::Count(arguments) => count::run(&arguments, output),
             Command::Predict(arguments) => predict::run(&arguments, output),
+            Command::Model(arguments) => model::run(&arguments, output),
             Command::Sensitivity(arguments) => sensitivity::run(&arguments, output),
             Command::Devices => devices::run(output),
             Command::Formats(arguments) => formats::run(&arguments, output),

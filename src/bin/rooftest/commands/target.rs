@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rooftest::{Device, ErrorKind, Estimate, Gate, Profile, Spec, Workload};
+use rooftest::{Device, ErrorKind, Estimate, Gate, Profile, Spec, Step, StepEstimate, Workload};
 use serde::Serialize;
 
 use crate::exit::{Failure, Result};
@@ -135,6 +135,13 @@ impl Estimator {
         match self {
             Estimator::Datasheet(spec) => Ok(spec.estimate(workload)),
             Estimator::Measured(profile, threads) => profile.estimate(workload, *threads),
+        }
+    }
+
+    pub fn estimate_step(&self, step: &Step) -> rooftest::Result<StepEstimate> {
+        match self {
+            Estimator::Datasheet(spec) => Ok(spec.estimate_step(step)),
+            Estimator::Measured(profile, threads) => profile.estimate_step(step, *threads),
         }
     }
 

@@ -1,0 +1,58 @@
+//! The size of a KV cache at any context.
+
+use std::collections::BTreeMap;
+
+use crate::format::Format;
+use crate::op::Attention;
+use crate::units::Bytes;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LayerCache {
+    /// The vectors that one position adds to K, and to V: one for each KV head of each sequence.
+    vectors: u64,
+    widths: [u64; 2],
+    window: Option<u64>,
+    format: Format,
+}
+
+impl LayerCache {
+    pub(super) fn new(attention: &Attention, format: Format) -> Self {
+        let Attention { batch, kv_heads, head_dim, v_dim, window, .. } = *attention;
+        Self { vectors: batch.saturating_mul(kv_heads), widths: [head_dim, v_dim], window, format }
+    }
+
+    /// What it keeps of so many tokens. `None` past 64 bits.
+    pub(super) fn bytes(&self, tokens: u64) -> Option<Bytes> {
+        let rows = self.vectors.checked_mul(tokens.min(self.window.unwrap_or(tokens)))?;
+        let [keys, values] = self.widths.map(|width| self.format.matrix_bytes(rows, width));
+        keys?.checked_add(values?)
+    }
+}
+
+/// How many layers keep each shape of cache.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct KvCache(BTreeMap<LayerCache, u64>);
+
+impl KvCache {
+    pub(super) fn add(&mut self, layer: LayerCache) {
+        *self.0.entry(layer).or_default() += 1;
+    }
+
+    /// `None` past 64 bits.
+    pub(super) fn bytes(&self, context: u64) -> Option<Bytes> {
+        self.0.iter().try_fold(Bytes::new(0), |total, (layer, count)| {
+            total.checked_add(Bytes::new(layer.bytes(context)?.get().checked_mul(*count)?))
+        })
+    }
+
+    /// The least context at which it is larger than `size`. Windows may hold it below for ever.
+    pub(super) fn first_context_over(&self, size: Bytes) -> Option<u64> {
+        let is_over = |context| self.bytes(context).is_none_or(|bytes| bytes > size);
+        let (mut under, mut over) = (0, u64::MAX);
+        while over - under > 1 {
+            let middle = under.midpoint(over);
+            *(if is_over(middle) { &mut over } else { &mut under }) = middle;
+        }
+        is_over(over).then_some(over)
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads a Hugging Face `config.json`. An omitted key takes its type's default in the transformers
+//! library, and tensors have the names that they have in checkpoints.
+
+mod bert;
+mod encoder;
+mod gpt2;
+mod keys;
+mod llama;
+mod parts;
+mod unhandled;
+mod vit;
+
+use std::sync::Arc;
+
+use self::keys::Keys;
+use super::outline::{Length, Outline};
+use super::weights::TensorNames;
+use super::{Layers, Network};
+use crate::error::{Error, Result};
+use crate::format::Format;
+
+/// What a type's reader finds in a config.
+struct Reading {
+    layers: Arc<dyn Layers>,
+    generates: bool,
+    length: Length,
+    tensor_names: TensorNames,
+}
+
+type Reader = fn(&Keys, &str) -> Result<Reading>;
+
+/// Each `model_type`, the start of its classes' names, the end of the usual class's, and its reader.
+const TYPES: &[(&str, &str, &str, Reader)] = &[
+    ("llama", "Llama", "ForCausalLM", llama::read),
+    ("mistral", "Mistral", "ForCausalLM", llama::read),
+    ("mixtral", "Mixtral", "ForCausalLM", llama::read),
+    ("qwen2", "Qwen2", "ForCausalLM", llama::read),
+    ("qwen3", "Qwen3", "ForCausalLM", llama::read),
+    ("gemma2", "Gemma2", "ForCausalLM", llama::read),
+    ("phi3", "Phi3", "ForCausalLM", llama::read),
+    ("gpt2", "GPT2", "LMHeadModel", gpt2::read),
+    ("bert", "Bert", "ForMaskedLM", bert::read),
+    ("vit", "ViT", "ForImageClassification", vit::read),
+];
+
+pub(super) fn read(text: &str, name: String) -> Result<Network> {
+    let keys = Keys::parse(text)?;
+    let all = || Vec::from_iter(TYPES.iter().map(|entry| entry.0)).join(", ");
+    let given = (keys.text("model_type")?)
+        .ok_or_else(|| Error::input(format!("`model_type` is missing; it is one of {}", all())))?;
+    // All are listed: the nearest name is another architecture, which must not stand in for it.
+    let (model_type, stem, usual_class, reader) = (TYPES
+        .iter()
+        .find(|entry| entry.0.eq_ignore_ascii_case(given.trim())))
+    .ok_or_else(|| {
+        Error::input(format!(
+            "unknown `model_type` `{given}`; those that are read are {}, and any other network \
+                 can be written as a YAML list of layers",
+            all()
+        ))
+    })?;
+    unhandled::refuse_own_code(&keys, model_type)?;
+    let Reading { layers, generates, length, tensor_names } = reader(&keys, stem)?;
+    let format = stored_format(&keys)?;
+    unhandled::refuse_unhandled(&keys)?;
+    let mut warnings = unhandled::near_misses(&keys);
+    if keys.texts("architectures")?.unwrap_or_default().is_empty() {
+        warnings.push(format!("`architectures` is missing, so it counts as {stem}{usual_class}"));
+    }
+    let outline = Outline { name, format, generates, length, tensor_names, warnings };
+    Ok(Network { outline, layers })
+}
+
+/// The library has renamed `torch_dtype` to `dtype`, which wins where a file has both.
+fn stored_format(keys: &Keys) -> Result<Format> {
+    let given = [("dtype", keys.text("dtype")?), ("torch_dtype", keys.text("torch_dtype")?)];
+    match given.into_iter().find_map(|(key, name)| Some((key, name?))) {
+        Some((key, name)) => {
+            name.trim_start_matches("torch.").parse().map_err(|error: Error| error.context(key))
+        }
+        None => Ok(Format::F32),
+    }
+}
+
+/// The head that `architectures` names, of those listed by the ends of their classes' names. The
+/// first is the usual one.
+fn head<Head: Copy>(keys: &Keys, stem: &str, heads: &[(&str, Head)]) -> Result<Head> {
+    let classes = Vec::from_iter(heads.iter().map(|(end, _)| format!("{stem}{end}")));
+    match keys.texts("architectures")?.unwrap_or_default()[..] {
+        [] => Ok(heads[0].1),
+        [given] => match classes.iter().position(|class| class.eq_ignore_ascii_case(given)) {
+            Some(index) => Ok(heads[index].1),
+            None => Err(Error::input(format!(
+                "`architectures` names `{given}`, which is not handled; this `model_type` has {}",
+                classes.join(", ")
+            ))),
+        },
+        ref several => {
+            Err(Error::input(format!("`architectures` names {} classes; keep one", several.len())))
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! A step's time on a device: the sum of its operators' times, and what follows from the shares.
+
+use std::collections::BTreeMap;
+
+use super::operator::Work;
+use super::{OperatorKind, Phase, Step, StepOperator};
+use crate::device::{Level, Profile, Spec, Unit};
+use crate::error::{Error, Result};
+use crate::model::{Estimate, Limit};
+use crate::op::Workload;
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+
+/// A step's bound on a device and, where every kernel is calibrated, its predicted time.
+///
+/// Operators run one after another, each with its data in main memory.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StepEstimate {
+    step: Step,
+    operators: Vec<OperatorEstimate>,
+    bound: Seconds,
+    predicted: Option<Seconds>,
+    device_memory: Option<Bytes>,
+}
+
+/// The time of all the calls of one [`StepOperator`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct OperatorEstimate {
+    bound: Seconds,
+    predicted: Option<Seconds>,
+    limit: Limit,
+    share: f64,
+    warnings: Vec<String>,
+}
+
+/// The share of a step's time that one kind of operator takes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct KindShare {
+    kind: OperatorKind,
+    share: f64,
+}
+
+/// What bounds the work that has no workload, and the step as a whole.
+struct Machine {
+    bandwidth: BytesPerSecond,
+    peak: FlopsPerSecond,
+    memory: Option<Bytes>,
+}
+
+impl Spec {
+    /// The datasheet bound of a step. Real kernels take longer.
+    ///
+    /// ```
+    /// use rooftest::{Network, Setting, Spec};
+    ///
+    /// let step = Network::load("llama-3-8b")?.step(&Setting::new())?;
+    /// assert_eq!(Spec::named("jetson-orin-nano-8gb")?.estimate_step(&step).fits(), Some(false));
+    /// # Ok::<(), rooftest::Error>(())
+    /// ```
+    pub fn estimate_step(&self, step: &Step) -> StepEstimate {
+        let (bandwidth, peak) = (self.bandwidth(), self.peaks()[&Unit::FmaF32]);
+        let machine = Machine { bandwidth, peak, memory: self.memory() };
+        StepEstimate::new(step, &machine, |workload| Ok(self.estimate(workload)))
+            .expect("a datasheet bounds every workload")
+    }
+}
+
+impl Profile {
+    /// A step's bound under the measured roofs, and its prediction. A CPU is taken on `threads`, by
+    /// default the most that were calibrated.
+    pub fn estimate_step(&self, step: &Step, threads: Option<usize>) -> Result<StepEstimate> {
+        let calibration = self.calibration(threads)?;
+        let roofs = &calibration.roofs;
+        let (bandwidth, peak) = (roofs.fastest(Level::Dram).zip(roofs.rate(Unit::FmaF32)))
+            .ok_or_else(|| Error::input("the profile needs the roofs `dram` and `fma_f32`"))?;
+        let machine = Machine { bandwidth, peak, memory: Some(calibration.device.memory_bytes) };
+        StepEstimate::new(step, &machine, |workload| self.estimate(workload, threads))
+    }
+}
+
+impl StepEstimate {
+    fn new(
+        step: &Step,
+        machine: &Machine,
+        estimate: impl Fn(&Workload) -> Result<Estimate>,
+    ) -> Result<Self> {
+        let mut operators = Vec::new();
+        for operator in step.operators() {
+            operators.push(match &operator.work {
+                Work::Kernel(workload) => OperatorEstimate::of(operator, &estimate(workload)?),
+                Work::Counted(..) => OperatorEstimate::at_bound(operator, machine),
+            });
+        }
+        let bounds = Vec::from_iter(operators.iter().map(|one| one.bound.get()));
+        let part = |(one, operator): (&OperatorEstimate, &StepOperator)| {
+            operator.workload().map_or(Some(one.bound), |_| one.predicted).map(Seconds::get)
+        };
+        let predictions: Option<Vec<f64>> =
+            operators.iter().zip(step.operators()).map(part).collect();
+        let predictions = predictions.filter(|_| step.workloads().next().is_some());
+        let total = |times: &Vec<f64>| Seconds::new(times.iter().sum());
+        let (bound, predicted) = (total(&bounds), predictions.as_ref().map(total));
+        for (operator, time) in operators.iter_mut().zip(predictions.unwrap_or(bounds)) {
+            operator.share = Seconds::new(time) / predicted.unwrap_or(bound);
+        }
+        Ok(Self { step: step.clone(), operators, bound, predicted, device_memory: machine.memory })
+    }
+
+    /// The step that it is of.
+    pub fn step(&self) -> &Step {
+        &self.step
+    }
+
+    /// One for each of [`Step::operators`], in their order.
+    pub fn operators(&self) -> &[OperatorEstimate] {
+        &self.operators
+    }
+
+    /// The sum of the operators' bounds.
+    pub fn bound(&self) -> Seconds {
+        self.bound
+    }
+
+    /// The sum of the kernels' predictions and of the bounds of the work that has no workload.
+    /// There is none unless every workload has a calibrated kernel.
+    pub fn predicted(&self) -> Option<Seconds> {
+        self.predicted
+    }
+
+    /// The prediction, or else the bound. Shares and rates are of this time.
+    pub fn time(&self) -> Seconds {
+        self.predicted.unwrap_or(self.bound)
+    }
+
+    /// The size of the device's main memory, where that is known.
+    pub fn device_memory(&self) -> Option<Bytes> {
+        self.device_memory
+    }
+
+    /// Whether [`Step::memory`] is within it.
+    pub fn fits(&self) -> Option<bool> {
+        self.device_memory.map(|memory| self.step.memory() <= memory)
+    }
+
+    /// The time of a prefill step, for a network that generates tokens.
+    pub fn time_to_first_token(&self) -> Option<Seconds> {
+        let generates = self.step.kv_cache_bytes().get() > 0;
+        (generates && self.step.phase() == Phase::Prefill).then(|| self.time())
+    }
+
+    /// The tokens that the whole batch generates in decode, or reads in prefill. A CNN has none.
+    pub fn tokens_per_second(&self) -> Option<f64> {
+        let context = self.step.context()?;
+        let tokens = if self.step.phase() == Phase::Decode { 1 } else { context };
+        Some(tokens as f64 * self.samples_per_second())
+    }
+
+    /// The sequences or images that pass through the step.
+    pub fn samples_per_second(&self) -> f64 {
+        self.step.batch() as f64 / self.time().get()
+    }
+
+    /// Each kind of operator in the step, the slowest first.
+    pub fn kinds(&self) -> Vec<KindShare> {
+        let mut shares = BTreeMap::<_, f64>::new();
+        for (operator, estimate) in self.step.operators().iter().zip(&self.operators) {
+            *shares.entry(operator.kind).or_default() += estimate.share;
+        }
+        // A sum of all the shares may round to above 1.
+        let share = |(kind, share): (_, f64)| KindShare { kind, share: share.min(1.0) };
+        let mut kinds = Vec::from_iter(shares.into_iter().map(share));
+        kinds.sort_by(|a, b| b.share.total_cmp(&a.share));
+        kinds
+    }
+}
+
+impl OperatorEstimate {
+    fn of(operator: &StepOperator, call: &Estimate) -> Self {
+        let all_calls = |time: Seconds| Seconds::new(time.get() * operator.calls as f64);
+        Self {
+            bound: all_calls(call.bound()),
+            predicted: call.predicted().map(all_calls),
+            limit: call.limit(),
+            share: 0.0,
+            warnings: call.warnings().map(str::to_owned).collect(),
+        }
+    }
+
+    fn at_bound(operator: &StepOperator, machine: &Machine) -> Self {
+        let (memory, compute) = (operator.bytes / machine.bandwidth, operator.flops / machine.peak);
+        let (bound, limit) =
+            if compute > memory { (compute, Limit::Compute) } else { (memory, Limit::Memory) };
+        Self { bound, predicted: None, limit, share: 0.0, warnings: Vec::new() }
+    }
+
+    /// The least time that the roofs allow.
+    pub fn bound(&self) -> Seconds {
+        self.bound
+    }
+
+    /// The time that rooftest's own kernel should take, if there is one and it is calibrated.
+    pub fn predicted(&self) -> Option<Seconds> {
+        self.predicted
+    }
+
+    /// What sets the time of a call.
+    pub fn limit(&self) -> Limit {
+        self.limit
+    }
+
+    /// Its part of [`StepEstimate::time`], from 0 to 1.
+    pub fn share(&self) -> f64 {
+        self.share
+    }
+
+    /// Reasons to trust the figures less, each in one line for a person.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(String::as_str)
+    }
+}
+
+impl KindShare {
+    /// The kind.
+    pub fn kind(self) -> OperatorKind {
+        self.kind
+    }
+
+    /// Its part of [`StepEstimate::time`], from 0 to 1.
+    pub fn share(self) -> f64 {
+        self.share
+    }
+
+    /// By Amdahl's law, how many times faster the step is if this kind is `factor` times faster.
+    /// An infinite factor gives the most that work on this kind can gain.
+    pub fn speedup(self, factor: f64) -> f64 {
+        1.0 / (1.0 - self.share + self.share / factor)
+    }
+}

@@ -1,0 +1,137 @@
+//! A neural network as a list of named workloads: its readers, one step's counts, and their times.
+
+mod cache;
+mod config;
+mod estimate;
+mod list;
+mod operator;
+mod outline;
+mod presets;
+mod setting;
+mod step;
+mod trace;
+mod weights;
+
+use std::fmt;
+use std::path::{MAIN_SEPARATOR, Path};
+use std::sync::Arc;
+
+pub use estimate::{KindShare, OperatorEstimate, StepEstimate};
+pub use operator::{OperatorKind, StepOperator};
+pub use setting::{Logits, Phase, Setting};
+pub use step::Step;
+
+use self::outline::Outline;
+use self::trace::Trace;
+use crate::error::{Error, Result};
+use crate::file;
+
+/// The layers of one kind of network.
+trait Layers: fmt::Debug + Send + Sync {
+    /// Records every tensor, and every call of a step in the order of execution.
+    fn trace(&self, trace: &mut Trace<'_>) -> Result<()>;
+}
+
+/// A network's architecture, without its weights.
+///
+/// ```
+/// use rooftest::{Format, Network, Setting};
+///
+/// let network = Network::load("llama-3-8b")?;
+/// let step = network.step(&Setting::new().context(8192).format(Format::Q4_0))?;
+/// assert_eq!(step.params(), 8_030_261_248);
+/// assert_eq!(step.kv_cache_bytes().get(), 1 << 30);
+/// # Ok::<(), rooftest::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Network {
+    outline: Outline,
+    layers: Arc<dyn Layers>,
+}
+
+impl Network {
+    /// A preset, or else a path: a Hugging Face `config.json`, its folder, or a YAML list of
+    /// layers. A preset's name is never taken for a file; `./gpt2` is one.
+    pub fn load(preset_or_path: impl AsRef<Path>) -> Result<Self> {
+        let path = preset_or_path.as_ref();
+        let given = path.to_string_lossy();
+        if let Some((file_name, text)) = presets::find(&given) {
+            return Self::parse(text, Path::new(file_name));
+        }
+        if !path.exists() && !given.contains(MAIN_SEPARATOR) && !has_known_extension(path) {
+            return Err(Error::unknown("preset or file", &given, Self::presets()));
+        }
+        let path = if path.is_dir() { &path.join("config.json") } else { path };
+        Self::parse(&file::read_text(path)?, path)
+    }
+
+    /// The names of the networks that are built in.
+    pub fn presets() -> impl Iterator<Item = &'static str> {
+        presets::names()
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self> {
+        let (name, origin) = (name_of(path), path.display().to_string());
+        let is_json = match has_known_extension(path) {
+            true => has_extension(path, "json"),
+            false => text.trim_start().starts_with('{'),
+        };
+        if is_json {
+            config::read(text, name).map_err(|error| error.context(origin))
+        } else {
+            list::read(text, name, &origin)
+        }
+    }
+
+    /// A preset's name, a YAML file's `name`, or else that of the file or of a config's folder.
+    pub fn name(&self) -> &str {
+        &self.outline.name
+    }
+
+    /// Counts one step. Nothing is allocated for weights or activations.
+    pub fn step(&self, setting: &Setting) -> Result<Step> {
+        let count = || {
+            let (choices, warnings) = self.outline.choose(setting)?;
+            let mut trace = Trace::new(choices, setting, self.outline.tensor_names);
+            self.layers.trace(&mut trace)?;
+            trace.finish(&self.outline, warnings)
+        };
+        count().map_err(|error| error.context(self.name()))
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn has_known_extension(path: &Path) -> bool {
+    ["json", "yaml", "yml"].iter().any(|extension| has_extension(path, extension))
+}
+
+/// The hub's cache keeps a config in `models--OWNER--NAME/snapshots/COMMIT/`.
+fn name_of(path: &Path) -> String {
+    let own = if has_known_extension(path) { path.file_stem() } else { path.file_name() };
+    let own = own.unwrap_or_default().to_string_lossy().into_owned();
+    let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+    let Some(folder) = folder.filter(|_| own.eq_ignore_ascii_case("config")) else { return own };
+    let folders = Vec::from_iter(folder.iter().skip(1).map(|name| name.to_string_lossy()));
+    match &folders[..] {
+        [.., model, snapshots, _] if snapshots == "snapshots" && model.starts_with("models--") => {
+            model.rsplit("--").next().unwrap_or(model).to_owned()
+        }
+        [.., folder] => folder.to_string(),
+        [] => own,
+    }
+}
+
+fn too_large() -> Error {
+    Error::input("a count does not fit in 64 bits")
+}
+
+fn product(factors: &[u64]) -> Result<u64> {
+    factors.iter().try_fold(1u64, |all, factor| all.checked_mul(*factor)).ok_or_else(too_large)
+}
+
+fn sum(terms: impl IntoIterator<Item = u64>) -> Result<u64> {
+    terms.into_iter().try_fold(0, u64::checked_add).ok_or_else(too_large)
+}

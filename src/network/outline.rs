@@ -1,0 +1,133 @@
+//! What a network allows of a setting, and the setting with its defaults filled in.
+
+use super::weights::TensorNames;
+use super::{Logits, Phase, Setting};
+use crate::error::{Error, Result};
+use crate::format::{Format, Scheme};
+
+pub(super) const DEFAULT_CONTEXT: u64 = 512;
+
+/// The lengths of sequence that a network takes. A limit comes with the key that sets it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Length {
+    /// It has no sequence, as a CNN has none.
+    Absent,
+    /// An image's patches.
+    Fixed(u64),
+    /// A learned table of positions ends here.
+    AtMost(&'static str, u64),
+    /// Computed positions go on, though the network was made for so many.
+    TrainedTo(&'static str, u64),
+    Any,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Outline {
+    pub name: String,
+    /// The format that the weights are published in.
+    pub format: Format,
+    /// Whether it has a decode phase, and so a KV cache.
+    pub generates: bool,
+    pub length: Length,
+    pub tensor_names: TensorNames,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Choices {
+    pub phase: Phase,
+    pub batch: u64,
+    pub context: Option<u64>,
+    pub format: Format,
+    pub act: Format,
+    pub kv_format: Format,
+    pub logits: Logits,
+    /// Tells plans apart.
+    pub plan_digest: Option<u16>,
+}
+
+impl Outline {
+    /// The choices, and what the user should know of them.
+    pub(super) fn choose(&self, setting: &Setting) -> Result<(Choices, Vec<String>)> {
+        for (key, size) in [("batch", setting.batch), ("context", setting.context)] {
+            if size == Some(0) {
+                return Err(Error::input(format!("`{key}` must be at least 1")));
+            }
+        }
+        let usual_phase = if self.generates { Phase::Decode } else { Phase::Prefill };
+        let phase = setting.phase.unwrap_or(usual_phase);
+        if phase == Phase::Decode && !self.generates {
+            return Err(Error::input("it generates no tokens, so its only phase is `prefill`"));
+        }
+        let usual_format = if setting.plan.is_some() { Format::F16 } else { self.format };
+        let format = setting.format.unwrap_or(usual_format);
+        // TF32 is a way to multiply f32 values; the operators between the products have only f32.
+        let act = if format == Format::Tf32 { Format::F32 } else { format.default_act() };
+        let mut warnings = self.warnings.clone();
+        let choices = Choices {
+            phase,
+            batch: setting.batch.unwrap_or(1),
+            context: self.context(setting.context, &mut warnings)?,
+            format,
+            act,
+            kv_format: setting.kv_format.unwrap_or(act),
+            logits: setting.logits.unwrap_or(self.usual_logits()),
+            plan_digest: setting.plan.as_deref().map(digest),
+        };
+        Ok((choices, warnings))
+    }
+
+    fn context(&self, asked: Option<u64>, warnings: &mut Vec<String>) -> Result<Option<u64>> {
+        use Length::{Absent, AtMost, Fixed, TrainedTo};
+        Ok(match (self.length, asked) {
+            (Absent, _) => {
+                warnings.extend(asked.map(|_| "it has no sequence, so `context` is unused".into()));
+                None
+            }
+            (Fixed(tokens), Some(asked)) if asked != tokens => {
+                return Err(Error::input(format!(
+                    "`context` is {asked}, and its `image_size` and `patch_size` make {tokens} tokens"
+                )));
+            }
+            (AtMost(key, most), Some(asked)) if asked > most => {
+                return Err(Error::input(format!(
+                    "`context` is {asked}, and its positions end at {most} (`{key}`)"
+                )));
+            }
+            (TrainedTo(key, most), Some(asked)) if asked > most => {
+                warnings.push(format!("a context of {asked} is past its `{key}` of {most}"));
+                Some(asked)
+            }
+            (_, Some(asked)) => Some(asked),
+            (Fixed(tokens), None) => Some(tokens),
+            (AtMost(_, most) | TrainedTo(_, most), None) => Some(most.min(DEFAULT_CONTEXT)),
+            (Length::Any, None) => Some(DEFAULT_CONTEXT),
+        })
+    }
+
+    fn usual_logits(&self) -> Logits {
+        if self.generates { Logits::Last } else { Logits::All }
+    }
+
+    pub(super) fn label(&self, choices: &Choices) -> String {
+        let Choices { phase, batch, context, format, act, kv_format, logits, .. } = *choices;
+        let pass = match context.filter(|_| !matches!(self.length, Length::Fixed(_))) {
+            Some(context) => format!("{phase}_context{context}"),
+            None => "pass".to_owned(),
+        };
+        let unusual = [
+            (batch > 1).then(|| format!("_batch{batch}")),
+            (kv_format != act).then(|| format!("_kv_{kv_format}")),
+            (logits != self.usual_logits()).then(|| format!("_logits_{logits}")),
+            choices.plan_digest.map(|digest| format!("_plan{digest:04x}")),
+        ];
+        let name = Vec::from_iter(self.name.split_whitespace()).join("-");
+        format!("{format}::{name}::{pass}{}", String::from_iter(unusual.into_iter().flatten()))
+    }
+}
+
+/// The standard library's hashers may change between releases, and a test's name must not.
+fn digest(plan: &[(String, Scheme)]) -> u16 {
+    let text = plan.iter().flat_map(|(name, scheme)| format!("{name}={scheme},").into_bytes());
+    text.fold(0, |digest: u16, byte| digest.wrapping_mul(263).wrapping_add(byte.into()))
+}

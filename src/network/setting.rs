@@ -1,0 +1,118 @@
+//! What a user chooses about a step: its phase, its sizes and its formats.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::format::{Format, Plan, Scheme};
+
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident $what:literal { $($(#[$about:meta])* $variant:ident $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$about])* $variant,)*
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text.trim().to_lowercase().as_str() {
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err(Error::unknown($what, text.trim(), [$($text),*])),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $(Self::$variant => $text,)*
+                })
+            }
+        }
+    };
+}
+
+choice! {
+    /// Which tokens of the context a step computes.
+    Phase "phase" {
+        /// All of them: a prompt, or the whole input of an encoder or a CNN.
+        Prefill "prefill",
+        /// The last, which attends to the others in the KV cache.
+        Decode "decode",
+    }
+}
+
+choice! {
+    /// The positions at which a head that works on each token is computed.
+    Logits "choice of logits" {
+        /// The last of each sequence, as generation needs.
+        Last "last",
+        /// Every new position, as scoring needs.
+        All "all",
+    }
+}
+
+/// How a network is run for one step. What is left unset takes the network's own default.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Setting {
+    pub(super) phase: Option<Phase>,
+    pub(super) batch: Option<u64>,
+    pub(super) context: Option<u64>,
+    pub(super) format: Option<Format>,
+    pub(super) kv_format: Option<Format>,
+    pub(super) logits: Option<Logits>,
+    pub(super) plan: Option<Vec<(String, Scheme)>>,
+}
+
+impl Setting {
+    /// Every default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// By default decode for a network that generates tokens, and otherwise prefill.
+    pub fn phase(self, phase: Phase) -> Self {
+        Self { phase: Some(phase), ..self }
+    }
+
+    /// The sequences or images in a step; by default 1.
+    pub fn batch(self, batch: u64) -> Self {
+        Self { batch: Some(batch), ..self }
+    }
+
+    /// The tokens of each sequence, the new ones included; by default 512, or the network's limit
+    /// if that is less.
+    pub fn context(self, context: u64) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// The format of the weight matrices, which also sets that of the activations. By default it is
+    /// the file's own, or else f32; under a plan, f16.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// The format of keys and values; by default that of the activations.
+    pub fn kv_format(self, format: Format) -> Self {
+        Self { kv_format: Some(format), ..self }
+    }
+
+    /// By default the last for a network that generates tokens, and otherwise all.
+    pub fn logits(self, logits: Logits) -> Self {
+        Self { logits: Some(logits), ..self }
+    }
+
+    /// A scheme for each weight matrix. The plan must name exactly the network's matrices.
+    pub fn plan(self, plan: &Plan) -> Self {
+        let layers = plan.layers().map(|(name, scheme)| (name.to_owned(), scheme));
+        Self { plan: Some(layers.collect()), ..self }
+    }
+}

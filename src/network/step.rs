@@ -1,0 +1,152 @@
+//! One step of a network: its operators, its calls in order, and its totals.
+
+use super::cache::KvCache;
+use super::outline::Choices;
+use super::{Logits, OperatorKind, Phase, StepOperator};
+use crate::format::Format;
+use crate::op::Workload;
+use crate::units::{Bytes, Flops};
+
+/// The exact counts of one pass through a network.
+///
+/// It prints as its totals and one line for each distinct operator. The text depends on no device,
+/// and no line's layout on another's, so a snapshot of it changes only where the network does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Step {
+    pub(super) network: String,
+    pub(super) label: String,
+    pub(super) choices: Choices,
+    pub(super) operators: Vec<StepOperator>,
+    pub(super) calls: Vec<usize>,
+    pub(super) params: u64,
+    pub(super) params_active: u64,
+    pub(super) flops: Flops,
+    pub(super) bytes: Bytes,
+    pub(super) weight_bytes: Bytes,
+    pub(super) cache: KvCache,
+    pub(super) kv_cache_bytes: Bytes,
+    pub(super) activation_bytes: Bytes,
+    pub(super) memory: Bytes,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Step {
+    /// The network's name.
+    pub fn network(&self) -> &str {
+        &self.network
+    }
+
+    /// A name for a test, such as `f16::smollm2-135m::decode_context512` or `f32::resnet-18::pass`.
+    /// Any other choice that is not at its default follows, as in `_batch4_kv_q8_0`.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// Prefill, for a network that generates no tokens.
+    pub fn phase(&self) -> Phase {
+        self.choices.phase
+    }
+
+    /// The sequences or images.
+    pub fn batch(&self) -> u64 {
+        self.choices.batch
+    }
+
+    /// The tokens of each sequence, the new ones included. A CNN has none.
+    pub fn context(&self) -> Option<u64> {
+        self.choices.context
+    }
+
+    /// The format of the weight matrices, or `None` where a plan gives each its own.
+    pub fn format(&self) -> Option<Format> {
+        self.choices.plan_digest.is_none().then_some(self.choices.format)
+    }
+
+    /// The format of the activations, biases and gains.
+    pub fn act(&self) -> Format {
+        self.choices.act
+    }
+
+    /// The format of keys and values.
+    pub fn kv_format(&self) -> Format {
+        self.choices.kv_format
+    }
+
+    /// The positions at which a head that works on each token is computed.
+    pub fn logits(&self) -> Logits {
+        self.choices.logits
+    }
+
+    /// Each distinct operator, in the order of their first calls.
+    pub fn operators(&self) -> &[StepOperator] {
+        &self.operators
+    }
+
+    /// The workload of each operator that has one.
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.operators.iter().filter_map(StepOperator::workload)
+    }
+
+    /// Every call in the order of execution, as an index into [`Self::operators`].
+    pub(crate) fn calls(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
+        self.calls.iter().copied()
+    }
+
+    /// The parameters that are stored. A tied tensor counts once.
+    pub fn params(&self) -> u64 {
+        self.params
+    }
+
+    /// The parameters without the experts that one token passes by.
+    pub fn params_active(&self) -> u64 {
+        self.params_active
+    }
+
+    /// The FLOPs of all operators.
+    pub fn flops(&self) -> Flops {
+        self.flops
+    }
+
+    /// The FLOPs of one kind of operator. Attention's are those of its two products.
+    pub fn flops_of(&self, kind: OperatorKind) -> Flops {
+        let operators = self.operators.iter().filter(|operator| operator.kind == kind);
+        Flops::new(operators.map(|operator| operator.flops.get()).sum())
+    }
+
+    /// The compulsory traffic of all operators.
+    pub fn bytes(&self) -> Bytes {
+        self.bytes
+    }
+
+    /// The size of all parameters, with scales and padding.
+    pub fn weight_bytes(&self) -> Bytes {
+        self.weight_bytes
+    }
+
+    /// The size of the KV cache after the step. A layer with a window keeps only that.
+    pub fn kv_cache_bytes(&self) -> Bytes {
+        self.kv_cache_bytes
+    }
+
+    /// The most activations that are live at once: one call's inputs and output, and a
+    /// transformer's residual stream.
+    pub fn activation_bytes(&self) -> Bytes {
+        self.activation_bytes
+    }
+
+    /// The weights, the KV cache and the live activations. A runtime needs some more of its own.
+    pub fn memory(&self) -> Bytes {
+        self.memory
+    }
+
+    /// The least context at which this batch's KV cache is larger than the weights. There is none
+    /// without a cache, or where windows keep it smaller.
+    pub fn kv_overtakes_weights_at(&self) -> Option<u64> {
+        self.cache.first_context_over(self.weight_bytes)
+    }
+
+    /// What the counts leave out or assume, each in one line for a person.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(String::as_str)
+    }
+}

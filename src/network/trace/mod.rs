@@ -1,0 +1,152 @@
+//! Records a step as a network's layers go by: each call, each tensor and the live memory.
+
+mod layers;
+
+use std::collections::{HashMap, HashSet};
+
+use super::cache::KvCache;
+use super::operator::Work;
+use super::outline::{Choices, Outline};
+use super::weights::{TensorNames, Weights};
+use super::{Logits, OperatorKind, Phase, Setting, Step, StepOperator, product, sum, too_large};
+use crate::error::{Error, Result};
+use crate::format::Format;
+use crate::op::{Shape, Workload};
+use crate::units::{Bytes, Flops};
+
+pub(super) use layers::{Bias, Formats};
+
+/// Three times the calls of 61 layers with 256 experts each, and counted in a fraction of a second.
+const MOST_CALLS: usize = 200_000;
+
+pub(super) struct Trace<'a> {
+    pub choices: Choices,
+    pub weights: Weights<'a>,
+    /// What stands before a layer's name in its tensor's, with its last dot.
+    pub scope: String,
+    /// The parameters of the experts that one token passes by.
+    pub idle_params: u64,
+    /// The activations that stay live beside those of each call.
+    pub held_bytes: u64,
+    operators: Vec<StepOperator>,
+    indices: HashMap<(OperatorKind, Work), usize>,
+    named: HashSet<(usize, String)>,
+    calls: Vec<usize>,
+    cache: KvCache,
+    live_bytes: u64,
+}
+
+impl<'a> Trace<'a> {
+    pub(super) fn new(choices: Choices, setting: &'a Setting, names: TensorNames) -> Self {
+        Self {
+            choices,
+            weights: Weights::new(&choices, setting.plan.as_deref(), names),
+            scope: String::new(),
+            idle_params: 0,
+            held_bytes: 0,
+            operators: Vec::new(),
+            indices: HashMap::new(),
+            named: HashSet::new(),
+            calls: Vec::new(),
+            cache: KvCache::default(),
+            live_bytes: 0,
+        }
+    }
+
+    pub(super) fn context(&self) -> u64 {
+        self.choices.context.unwrap_or(1)
+    }
+
+    /// The new tokens of one sequence.
+    pub(super) fn tokens(&self) -> u64 {
+        if self.choices.phase == Phase::Decode { 1 } else { self.context() }
+    }
+
+    /// The positions of one sequence that get logits.
+    pub(super) fn scored_tokens(&self) -> u64 {
+        if self.choices.logits == Logits::Last { 1 } else { self.tokens() }
+    }
+
+    /// So many for each sequence of the batch.
+    pub(super) fn batched(&self, count: u64) -> Result<u64> {
+        product(&[self.choices.batch, count])
+    }
+
+    pub(super) fn act_bytes(&self, rows: u64, cols: u64) -> Result<u64> {
+        Ok(self.choices.act.matrix_bytes(rows, cols).ok_or_else(too_large)?.get())
+    }
+
+    /// A call whose inputs include `stored_bytes` of weights or of the KV cache.
+    pub(super) fn kernel(
+        &mut self,
+        (name, kind): (&str, OperatorKind),
+        shape: Shape,
+        [format, act]: [Format; 2],
+        stored_bytes: impl FnOnce(&Workload) -> Option<Bytes>,
+    ) -> Result<()> {
+        let workload = Workload::new(shape, format, act).map_err(|error| error.context(name))?;
+        let live = workload.footprint().get() - stored_bytes(&workload).unwrap_or_default().get();
+        self.record(name, kind, Work::Kernel(workload), live)
+    }
+
+    /// A call without a kernel that reads and writes so many activations in all.
+    pub(super) fn counted(
+        &mut self,
+        (name, kind): (&str, OperatorKind),
+        flops: u64,
+        elements: u64,
+    ) -> Result<()> {
+        let bytes = self.act_bytes(1, elements)?;
+        self.record(name, kind, Work::Counted(Flops::new(flops), Bytes::new(bytes)), bytes)
+    }
+
+    fn record(&mut self, name: &str, kind: OperatorKind, work: Work, live: u64) -> Result<()> {
+        if self.calls.len().max(self.weights.matrix_count()) >= MOST_CALLS {
+            return Err(Error::input(format!(
+                "a step is over the limit of {MOST_CALLS} calls, or as many weight matrices"
+            )));
+        }
+        let (call_flops, call_bytes) = work.counts();
+        let index = *self.indices.entry((kind, work.clone())).or_insert_with(|| {
+            let (names, flops, bytes) = Default::default();
+            self.operators.push(StepOperator { names, kind, work, calls: 0, flops, bytes });
+            self.operators.len() - 1
+        });
+        let operator = &mut self.operators[index];
+        if self.named.insert((index, name.to_owned())) {
+            operator.names.push(name.to_owned());
+        }
+        operator.calls += 1;
+        operator.flops = operator.flops.checked_add(call_flops).ok_or_else(too_large)?;
+        operator.bytes = operator.bytes.checked_add(call_bytes).ok_or_else(too_large)?;
+        self.calls.push(index);
+        self.live_bytes = self.live_bytes.max(sum([self.held_bytes, live])?);
+        Ok(())
+    }
+
+    pub(super) fn finish(self, outline: &Outline, mut warnings: Vec<String>) -> Result<Step> {
+        warnings.extend(self.weights.check_plan()?);
+        let has_attention = self.operators.iter().any(|one| one.kind == OperatorKind::Attention);
+        if self.choices.kv_format != self.choices.act && !has_attention {
+            warnings.push("it has no attention, so the KV format is unused".into());
+        }
+        let kv_cache_bytes = self.cache.bytes(self.context()).ok_or_else(too_large)?;
+        Ok(Step {
+            network: outline.name.clone(),
+            label: outline.label(&self.choices),
+            choices: self.choices,
+            params: self.weights.params,
+            params_active: self.weights.params - self.idle_params,
+            flops: Flops::new(sum(self.operators.iter().map(|one| one.flops.get()))?),
+            bytes: Bytes::new(sum(self.operators.iter().map(|one| one.bytes.get()))?),
+            weight_bytes: Bytes::new(self.weights.bytes),
+            kv_cache_bytes,
+            activation_bytes: Bytes::new(self.live_bytes),
+            memory: Bytes::new(sum([self.weights.bytes, kv_cache_bytes.get(), self.live_bytes])?),
+            operators: self.operators,
+            calls: self.calls,
+            cache: self.cache,
+            warnings,
+        })
+    }
+}

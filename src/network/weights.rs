@@ -1,0 +1,173 @@
+//! The tensors that a network stores: their parameters, their bytes, and their schemes under a plan.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::outline::Choices;
+use super::{product, sum, too_large};
+use crate::error::{Error, Result, nearest};
+use crate::format::{Format, Scheme};
+
+/// How checkpoints of one architecture differ in their tensors' names.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct TensorNames {
+    /// A checkpoint of a model with a head has this before the names of the body.
+    pub prefix: &'static str,
+    /// Matrices that checkpoints keep from pre-training, whichever head they have.
+    pub spare: &'static [&'static str],
+}
+
+/// A matrix that has been stored.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Matrix {
+    pub rows: u64,
+    pub cols: u64,
+    scheme: Scheme,
+}
+
+impl Matrix {
+    pub(super) fn format(&self) -> Format {
+        self.scheme.timed_as()
+    }
+}
+
+pub(super) struct Weights<'a> {
+    pub params: u64,
+    pub bytes: u64,
+    format: Format,
+    /// Of biases and gains.
+    vector_format: Format,
+    names: TensorNames,
+    matrices: HashMap<String, Matrix>,
+    /// The entries that no matrix has claimed yet, by their names without the prefix.
+    plan: Option<BTreeMap<&'a str, Vec<(&'a str, Scheme)>>>,
+    unplanned: Vec<String>,
+}
+
+impl<'a> Weights<'a> {
+    pub(super) fn new(
+        choices: &Choices,
+        plan: Option<&'a [(String, Scheme)]>,
+        names: TensorNames,
+    ) -> Self {
+        let by_name = |plan: &'a [(String, Scheme)]| {
+            let mut entries = BTreeMap::<_, Vec<_>>::new();
+            for (name, scheme) in plan {
+                let bare = name.strip_prefix(names.prefix).unwrap_or(name);
+                entries.entry(bare).or_default().push((name.as_str(), *scheme));
+            }
+            entries
+        };
+        Self {
+            params: 0,
+            bytes: 0,
+            format: choices.format,
+            vector_format: choices.act,
+            names,
+            matrices: HashMap::new(),
+            plan: plan.map(by_name),
+            unplanned: Vec::new(),
+        }
+    }
+
+    pub(super) fn matrix_count(&self) -> usize {
+        self.matrices.len()
+    }
+
+    /// Its scheme is the plan's, or else `own_format`, or else the step's.
+    pub(super) fn matrix(
+        &mut self,
+        tensor: String,
+        [rows, cols]: [u64; 2],
+        own_format: Option<Format>,
+    ) -> Result<Matrix> {
+        if self.matrices.contains_key(&tensor) {
+            return Err(Error::input(format!("two layers store a tensor named `{tensor}`")));
+        }
+        let planned = self.claim(&tensor);
+        if planned.is_none() && self.plan.is_some() {
+            self.unplanned.push(tensor.clone());
+        }
+        let scheme = planned.unwrap_or(own_format.unwrap_or(self.format).into());
+        let bytes = scheme.matrix_bytes(rows, cols).ok_or_else(too_large)?;
+        self.add(product(&[rows, cols])?, bytes.get())?;
+        self.matrices.insert(tensor, Matrix { rows, cols, scheme });
+        Ok(Matrix { rows, cols, scheme })
+    }
+
+    /// The matrix `source` under a second name. A checkpoint, and so a plan, may hold both.
+    pub(super) fn tied(&mut self, tensor: &str, source: &str, shape: [u64; 2]) -> Result<Matrix> {
+        let Some(matrix) = self.matrices.get(source).copied() else {
+            let mut earlier = Vec::from_iter(self.matrices.keys().map(String::as_str));
+            earlier.sort_unstable();
+            let hint = hint(nearest(source, &earlier));
+            return Err(Error::input(format!("no earlier layer stores `{source}`{hint}")));
+        };
+        let (Matrix { rows, cols, scheme }, [own_rows, own_cols]) = (matrix, shape);
+        if [rows, cols] != shape {
+            return Err(Error::input(format!(
+                "its weights are {own_rows}x{own_cols}, and those of `{source}` {rows}x{cols}"
+            )));
+        }
+        match self.claim(tensor).filter(|own| *own != scheme && self.unplanned.is_empty()) {
+            Some(own) => Err(Error::input(format!(
+                "the plan has `{tensor}` in {own} and `{source}` in {scheme}, and they are tied"
+            ))),
+            None => Ok(matrix),
+        }
+    }
+
+    /// Biases, gains and the like, which no format quantises.
+    pub(super) fn vector(&mut self, length: u64) -> Result<()> {
+        let bytes = self.vector_format.matrix_bytes(1, length).ok_or_else(too_large)?;
+        self.add(length, bytes.get())
+    }
+
+    pub(super) fn add(&mut self, params: u64, bytes: u64) -> Result<()> {
+        (self.params, self.bytes) = (sum([self.params, params])?, sum([self.bytes, bytes])?);
+        Ok(())
+    }
+
+    /// A second entry for the same tensor stays behind, to be refused.
+    fn claim(&mut self, tensor: &str) -> Option<Scheme> {
+        Some(self.plan.as_mut()?.get_mut(tensor)?.pop()?.1)
+    }
+
+    /// Refuses a plan for another network, and gives the warnings about one for this network.
+    pub(super) fn check_plan(&self) -> Result<Vec<String>> {
+        let (mut foreign, mut warnings) = (Vec::new(), Vec::new());
+        for (bare, entries) in self.plan.iter().flatten() {
+            for (name, _) in entries {
+                if self.matrices.contains_key(*bare) {
+                    return Err(Error::input(format!("the plan names `{bare}` twice")));
+                } else if self.names.spare.contains(bare) {
+                    warnings.push(format!("the plan has `{name}`, which this head does not use"));
+                } else {
+                    foreign.push((*name, *bare));
+                }
+            }
+        }
+        let unplanned = Vec::from_iter(self.unplanned.iter().map(String::as_str));
+        if let Some((name, bare)) = foreign.first() {
+            let (more, hint) = (and_more(foreign.len()), hint(nearest(bare, &unplanned)));
+            return Err(Error::input(format!(
+                "the plan has `{name}`{more}, which the network lacks{hint}"
+            )));
+        }
+        if let Some(name) = unplanned.first() {
+            let more = and_more(unplanned.len());
+            return Err(Error::input(format!("the plan lacks the network's `{name}`{more}")));
+        }
+        if self.matrices.values().any(|matrix| matrix.scheme.format().is_none()) {
+            warnings.push("no kernel runs min-max, so it is timed as the next format up".into());
+        }
+        Ok(warnings)
+    }
+}
+
+fn and_more(count: usize) -> String {
+    if count > 1 { format!(" and {} more", count - 1) } else { String::new() }
+}
+
+fn hint(nearest: Option<&str>) -> String {
+    nearest.map_or(String::new(), |name| format!("; did you mean `{name}`?"))
+}
