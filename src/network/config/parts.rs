@@ -99,7 +99,6 @@ pub(super) enum DecoderHead {
     Vocabulary {
         tied: bool,
     },
-    /// It scores the last token of each sequence.
     Classifier {
         labels: u64,
     },
@@ -132,7 +131,7 @@ impl DecoderHead {
                 vocabulary_head(trace, "lm_head", tied.then_some(table), shape, Bias::Without)
             }
             Self::Classifier { labels } => {
-                let rows = trace.choices.batch;
+                let rows = trace.batched(trace.scored_tokens())?;
                 trace.linear(("score", OperatorKind::Head), rows, [labels, shape[1]], Bias::Without)
             }
         }
