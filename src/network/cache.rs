@@ -45,6 +45,13 @@ impl KvCache {
         })
     }
 
+    /// How many layers have each window, or none.
+    pub(super) fn windows(&self) -> BTreeMap<Option<u64>, u64> {
+        let mut layers = BTreeMap::new();
+        self.0.iter().for_each(|(layer, count)| *layers.entry(layer.window).or_default() += count);
+        layers
+    }
+
     /// The least context at which it is larger than `size`. Windows may hold it below for ever.
     pub(super) fn first_context_over(&self, size: Bytes) -> Option<u64> {
         let is_over = |context| self.bytes(context).is_none_or(|bytes| bytes > size);

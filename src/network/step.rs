@@ -145,6 +145,11 @@ impl Step {
         self.cache.first_context_over(self.weight_bytes)
     }
 
+    /// Each window of the KV cache, or none, with the number of layers that have it.
+    pub(crate) fn cache_windows(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
+        self.cache.windows().into_iter()
+    }
+
     /// What the counts leave out or assume, each in one line for a person.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(String::as_str)

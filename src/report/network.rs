@@ -28,9 +28,7 @@ impl fmt::Display for Step {
         for (key, count) in totals {
             writeln!(f, "{key:<16} {:>19}", grouped(count))?;
         }
-        if self.kv_cache_bytes().get() > 0 {
-            writeln!(f, "{}", overtaking(self))?;
-        }
+        write_cache(f, self)?;
         writeln!(f)?;
         // The widths are fixed: fitted to the cells, one longer cell would change every line.
         let mut line = |[name, calls, flops, bytes, work]: [String; 5]| {
@@ -62,9 +60,7 @@ impl fmt::Display for StepEstimate {
             write!(f, ", of which a token uses {}", grouped(step.params_active()))?;
         }
         writeln!(f, ".\n{}", self.memory_line())?;
-        if step.kv_cache_bytes().get() > 0 {
-            writeln!(f, "{}", overtaking(step))?;
-        }
+        write_cache(f, step)?;
         writeln!(f, "{}", self.time_line())
     }
 }
@@ -180,12 +176,20 @@ fn work(operator: &StepOperator) -> String {
     operator.workload().map_or(NO_KERNEL.into(), ToString::to_string)
 }
 
-fn overtaking(step: &Step) -> String {
-    match step.kv_overtakes_weights_at() {
-        Some(context) => {
-            format!("The KV cache overtakes the weights at a context of {}.", grouped(context))
+/// The windows are named, since one that is longer than the context shows in no count.
+fn write_cache(f: &mut fmt::Formatter<'_>, step: &Step) -> fmt::Result {
+    let layers: u64 = step.cache_windows().map(|(_, layers)| layers).sum();
+    for (window, count) in step.cache_windows() {
+        if let Some(window) = window.map(grouped) {
+            writeln!(f, "{count} of {layers} layers keep a window of {window} tokens.")?;
         }
-        None => "Its windows keep the KV cache below the weights at any context.".to_owned(),
+    }
+    match step.kv_overtakes_weights_at().map(grouped) {
+        Some(context) => {
+            writeln!(f, "The KV cache overtakes the weights at a context of {context}.")
+        }
+        None if layers > 0 => writeln!(f, "The KV cache never overtakes the weights."),
+        None => Ok(()),
     }
 }
 

@@ -56,17 +56,17 @@ fn run_beside(file: &[u8], arguments: &str) -> (i32, String, String) {
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
-fn stdout_beside(file: &[u8], arguments: &str) -> String {
+pub fn stdout_beside(file: &[u8], arguments: &str) -> String {
     let (code, stdout, stderr) = run_beside(file, arguments);
     assert_eq!((code, stderr.as_str()), (0, ""));
     stdout
 }
 
-fn json_beside(file: &str, arguments: &str) -> Value {
+pub fn json_beside(file: &str, arguments: &str) -> Value {
     serde_json::from_str(&stdout_beside(file.as_bytes(), &format!("{arguments} --json"))).unwrap()
 }
 
-fn assert_refused(file: &str, arguments: &str, code: i32, cause: &str) {
+pub fn assert_refused(file: &str, arguments: &str, code: i32, cause: &str) {
     for arguments in [arguments.to_owned(), format!("{arguments} --json")] {
         let (found, stdout, stderr) = run_beside(file.as_bytes(), &arguments);
         assert_eq!((found, stdout.as_str()), (code, ""), "{stderr}");

@@ -4,12 +4,7 @@ use approx::assert_abs_diff_eq;
 use rooftest::{Format, Op, Workload};
 use rstest::rstest;
 
-use crate::{assert_snapshot, workload};
-
-/// The rows under a line on their origin and a header.
-fn rows<const COLUMNS: usize>(csv: &str) -> Vec<[&str; COLUMNS]> {
-    csv.lines().skip(2).map(|line| Vec::from_iter(line.split(',')).try_into().unwrap()).collect()
-}
+use crate::{assert_snapshot, rows, workload};
 
 fn counts(text: &str) -> (u64, u64) {
     let cost = workload(text).cost();

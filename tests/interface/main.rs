@@ -5,6 +5,7 @@ mod bounds;
 #[cfg(feature = "cli")]
 mod commands;
 mod counts;
+mod networks;
 mod sensitivity;
 mod workload_text;
 
@@ -18,4 +19,9 @@ fn assert_snapshot(name: &str, text: &str) {
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
     settings.bind(|| insta::assert_snapshot!(name, text));
+}
+
+/// The rows of an oracle's CSV file, under a line on their origin and a header.
+fn rows<const COLUMNS: usize>(csv: &str) -> Vec<[&str; COLUMNS]> {
+    csv.lines().skip(2).map(|line| Vec::from_iter(line.split(',')).try_into().unwrap()).collect()
 }

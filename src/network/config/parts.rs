@@ -96,12 +96,8 @@ pub(super) fn labels(keys: &Keys) -> Result<u64> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum DecoderHead {
     Absent,
-    Vocabulary {
-        tied: bool,
-    },
-    Classifier {
-        labels: u64,
-    },
+    Vocabulary { tied: bool },
+    Classifier { labels: u64 },
 }
 
 impl DecoderHead {

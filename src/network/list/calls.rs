@@ -5,13 +5,17 @@ use std::num::NonZeroU64;
 use super::template::Lengths;
 use super::{Body, Counts, Kernel, Layer, List, Lookup, Pool};
 use crate::error::{Error, Result};
+use crate::network::operator::Work;
 use crate::network::trace::Trace;
 use crate::network::weights::Matrix;
 use crate::network::{Layers, OperatorKind, product, sum, too_large};
 use crate::op::{
     Attention, Axis, Conv2d, Elementwise, Matmul, Norm, Shape, Softmax, Spmm, Workload,
 };
-use crate::units::Bytes;
+use crate::units::{Bytes, Flops};
+
+/// Groups may nest, and each copy of a layer keeps its whole name.
+const MOST_PATH_BYTES: usize = 256;
 
 /// A layer's name with those of its groups before it.
 struct Path {
@@ -48,6 +52,12 @@ impl List {
 
 impl Body {
     fn trace(&self, trace: &mut Trace<'_>, path: &Path) -> Result<()> {
+        if path.full.len() > MOST_PATH_BYTES {
+            let name = &path.full;
+            return Err(Error::input(format!(
+                "the name `{name}` is over {MOST_PATH_BYTES} bytes long"
+            )));
+        }
         let lengths = Lengths { tokens: trace.tokens(), context: trace.context() };
         let result = match self {
             Body::Group(list) => return list.trace_under(trace, path),
@@ -168,11 +178,13 @@ impl Counts {
         let params = self.params.unwrap_or(0);
         trace.weights.vector(params)?;
         let activations = sum([self.reads.at(lengths)?, self.writes.at(lengths)?])?;
+        let live = trace.act_bytes(trace.choices.batch, activations)?;
+        let bytes = sum([live, trace.act_bytes(1, params)?])?;
         let flops = trace.batched(self.flops.at(lengths)?)?;
-        let moved = sum([trace.batched(activations)?, params])?;
-        if flops == 0 && moved == 0 {
+        if flops == 0 && bytes == 0 {
             return Err(Error::input("its `counts` are all zero"));
         }
-        trace.counted((name, OperatorKind::Other), flops, moved)
+        let work = Work::Counted(Flops::new(flops), Bytes::new(bytes));
+        trace.record(name, OperatorKind::Other, work, live)
     }
 }

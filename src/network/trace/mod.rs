@@ -84,7 +84,7 @@ impl<'a> Trace<'a> {
         [format, act]: [Format; 2],
         stored_bytes: impl FnOnce(&Workload) -> Option<Bytes>,
     ) -> Result<()> {
-        let workload = Workload::new(shape, format, act).map_err(|error| error.context(name))?;
+        let workload = Workload::new(shape, format, act)?;
         let live = workload.footprint().get() - stored_bytes(&workload).unwrap_or_default().get();
         self.record(name, kind, Work::Kernel(workload), live)
     }
@@ -100,7 +100,14 @@ impl<'a> Trace<'a> {
         self.record(name, kind, Work::Counted(Flops::new(flops), Bytes::new(bytes)), bytes)
     }
 
-    fn record(&mut self, name: &str, kind: OperatorKind, work: Work, live: u64) -> Result<()> {
+    /// `live` is the size of its inputs and output that are activations.
+    pub(super) fn record(
+        &mut self,
+        name: &str,
+        kind: OperatorKind,
+        work: Work,
+        live: u64,
+    ) -> Result<()> {
         if self.calls.len().max(self.weights.matrix_count()) >= MOST_CALLS {
             return Err(Error::input(format!(
                 "a step is over the limit of {MOST_CALLS} calls, or as many weight matrices"

@@ -1,0 +1,118 @@
+//! Plans from `sensitivity`, applied to the networks that they were made for.
+
+use rooftest::{Network, Plan, Setting};
+use rstest::rstest;
+
+use super::{assert_refused, config, operator, step, work};
+
+/// The plans that `sensitivity` makes of the published weights.
+const DISTILGPT2: &str =
+    include_str!("../../../fixtures/snapshots/plan_distilbert_distilgpt2.snap");
+const RESNET: &str = include_str!("../../../fixtures/snapshots/plan_timm_resnet18_a1_in1k.snap");
+
+fn under(snapshot: &str) -> Setting {
+    let plan: Plan = snapshot.rsplit("---\n").next().unwrap().parse().unwrap();
+    Setting::new().plan(&plan)
+}
+
+fn distilgpt2() -> rooftest::Result<Network> {
+    config("gpt2", r#""n_layer": 6, "architectures": ["GPT2LMHeadModel"]"#)
+}
+
+#[rstest]
+#[case(DISTILGPT2.to_owned())]
+#[case(DISTILGPT2.replace("transformer.", ""))]
+#[case(format!("{DISTILGPT2}  lm_head.weight: q8_0\n"))]
+fn each_matrix_takes_its_scheme(#[case] plan: String) {
+    let step = distilgpt2().unwrap().step(&under(&plan)).unwrap();
+    let (blocks, tables) = (6 * 12 * 768 * 768, (50_257 + 1024) * 768);
+    let vectors = 81_912_576 - blocks - tables;
+    assert_eq!(step.weight_bytes().get(), blocks / 32 * 18 + tables / 32 * 34 + 2 * vectors);
+    // The file has this matrix as [768, 3072], and its blocks run along the input.
+    assert_eq!(work(&step, "mlp.c_fc"), "gemm:m=1,n=3072,k=768,bias=1,format=q4_0");
+    assert_eq!(work(&step, "lm_head"), "gemv:n=50257,k=768,format=q8_0");
+    assert_eq!((step.format(), step.warnings().count()), (None, 0));
+}
+
+#[test]
+fn copies_of_a_layer_in_different_formats_are_different_operators() {
+    let plan = DISTILGPT2.replace("h.4.mlp.c_fc.weight: q4_0", "h.4.mlp.c_fc.weight: minmax8");
+    let [usual, changed] =
+        [DISTILGPT2, &plan].map(|plan| distilgpt2().unwrap().step(&under(plan)).unwrap());
+    let copies = changed.operators().iter().filter(|one| one.name() == "mlp.c_fc");
+    let copies = copies.map(|one| (one.workload().unwrap().format().name(), one.calls()));
+    assert_eq!(Vec::from_iter(copies), [("q4_0", 5), ("int8", 1)]);
+    assert!(changed.warnings().any(|warning| warning.contains("min-max")));
+    assert_ne!(usual.label(), changed.label());
+}
+
+#[test]
+fn rows_that_no_block_divides_are_padded() {
+    let step = step("resnet-18", under(RESNET));
+    // 64 filters of 147 weights, in five blocks each.
+    let activations = 2 * (3 * 224 * 224 + 64 + 64 * 112 * 112);
+    assert_eq!(operator(&step, "conv1").bytes().get(), 64 * 5 * 34 + activations);
+    assert!(work(&step, "layer2.1.conv2").ends_with("q4_0"));
+}
+
+#[rstest]
+#[case(DISTILGPT2.replace("  transformer.wpe.weight: q8_0\n", ""), "lacks the network's `wpe.weight`")]
+#[case(DISTILGPT2.replace("wpe", "wp"), "`transformer.wp.weight`, which the network lacks; did you mean `wpe.weight`?")]
+#[case(format!("{DISTILGPT2}  h.6.mlp.c_fc.weight: f16\n"), "`h.6.mlp.c_fc.weight`, which the network lacks")]
+#[case(format!("{DISTILGPT2}  wpe.weight: f16\n"), "names `wpe.weight` twice")]
+#[case(format!("{DISTILGPT2}  lm_head.weight: f16\n"), "they are tied")]
+#[case(RESNET.to_owned(), "`conv1.weight` and 20 more, which the network lacks")]
+fn a_plan_of_other_tensors_is_refused(#[case] plan: String, #[case] cause: &str) {
+    assert_refused(distilgpt2(), under(&plan), cause);
+}
+
+#[rstest]
+#[case(
+    "llama",
+    "",
+    "model.embed_tokens lm_head",
+    "model.layers.0.",
+    "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj mlp.gate_proj mlp.up_proj mlp.down_proj",
+    0
+)]
+#[case(
+    "phi3",
+    "",
+    "model.embed_tokens lm_head",
+    "model.layers.0.",
+    "self_attn.qkv_proj self_attn.o_proj mlp.gate_up_proj mlp.down_proj",
+    0
+)]
+#[case(
+    "mixtral",
+    r#", "num_local_experts": 1, "num_experts_per_tok": 1"#,
+    "model.embed_tokens lm_head",
+    "model.layers.0.",
+    "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj block_sparse_moe.gate block_sparse_moe.experts.0.w1 block_sparse_moe.experts.0.w2 block_sparse_moe.experts.0.w3",
+    0
+)]
+#[case(
+    "bert",
+    "",
+    "bert.embeddings.word_embeddings bert.embeddings.position_embeddings bert.embeddings.token_type_embeddings cls.predictions.transform.dense bert.pooler.dense cls.seq_relationship",
+    "bert.encoder.layer.0.",
+    "attention.self.query attention.self.key attention.self.value attention.output.dense intermediate.dense output.dense",
+    2
+)]
+fn tensors_have_the_names_of_checkpoints(
+    #[case] model_type: &str,
+    #[case] keys: &str,
+    #[case] outer: &str,
+    #[case] layer: &str,
+    #[case] inner: &str,
+    #[case] unused: usize,
+) {
+    let inner = inner.split(' ').map(|name| format!("{layer}{name}"));
+    let names = outer.split(' ').map(str::to_owned).chain(inner);
+    let plan = names.fold("schema: 1\nlayers:\n".to_owned(), |plan, name| {
+        plan + "  " + &name + ".weight: int8\n"
+    });
+    let network = config(model_type, &format!(r#""num_hidden_layers": 1{keys}"#)).unwrap();
+    let step = network.step(&under(&plan)).unwrap();
+    assert_eq!(step.warnings().filter(|warning| warning.contains("does not use")).count(), unused);
+}
