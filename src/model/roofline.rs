@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::bound::Bound;
 use crate::device::{Level, Unit};
 use crate::format::Format;
-use crate::op::Workload;
+use crate::op::{Op, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
 pub(super) struct Roofline {
@@ -45,7 +45,7 @@ fn able_units(workload: &Workload) -> Vec<Unit> {
     if [format, act].iter().all(|both| matches!(both, Format::Int4 | Format::Int2)) {
         units.push(Unit::TensorI4);
     }
-    if !workload.op().has_weights() {
+    if !workload.op().has_weights() && workload.op() != Op::Attention {
         units.retain(|unit| matches!(unit, Unit::FmaF32 | Unit::FmaF16));
     }
     units
