@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::operator::Work;
+use super::outline::Length;
 use super::{OperatorKind, Phase, Step, StepOperator};
 use crate::device::{Level, Profile, Spec, Unit};
 use crate::error::{Error, Result};
@@ -147,9 +148,10 @@ impl StepEstimate {
         (generates && self.step.phase() == Phase::Prefill).then(|| self.time())
     }
 
-    /// The tokens that the whole batch generates in decode, or reads in prefill. A CNN has none.
+    /// The tokens that the whole batch generates in decode, or reads in prefill. Images have none.
     pub fn tokens_per_second(&self) -> Option<f64> {
-        let context = self.step.context()?;
+        let context =
+            self.step.context().filter(|_| !matches!(self.step.length, Length::Fixed(_)))?;
         let tokens = if self.step.phase() == Phase::Decode { 1 } else { context };
         Some(tokens as f64 * self.samples_per_second())
     }

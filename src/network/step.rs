@@ -1,7 +1,7 @@
 //! One step of a network: its operators, its calls in order, and its totals.
 
 use super::cache::KvCache;
-use super::outline::Choices;
+use super::outline::{Choices, Length};
 use super::{Logits, OperatorKind, Phase, StepOperator};
 use crate::format::Format;
 use crate::op::Workload;
@@ -16,6 +16,7 @@ pub struct Step {
     pub(super) network: String,
     pub(super) label: String,
     pub(super) choices: Choices,
+    pub(super) length: Length,
     pub(super) operators: Vec<StepOperator>,
     pub(super) calls: Vec<usize>,
     pub(super) params: u64,
@@ -145,6 +146,14 @@ impl Step {
         self.cache.first_context_over(self.weight_bytes)
     }
 
+    /// The longest context that the network was made for, if it says.
+    pub(crate) fn positions(&self) -> Option<u64> {
+        match self.length {
+            Length::AtMost(_, most) | Length::TrainedTo(_, most) => Some(most),
+            Length::Absent | Length::Fixed(_) | Length::Any => None,
+        }
+    }
+
     /// Each window of the KV cache, or none, with the number of layers that have it.
     pub(crate) fn cache_windows(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
         self.cache.windows().into_iter()
@@ -153,5 +162,24 @@ impl Step {
     /// What the counts leave out or assume, each in one line for a person.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
         self.warnings.iter().map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::network::{Network, Setting};
+
+    #[test]
+    fn calls_come_in_the_order_of_execution() {
+        let step = Network::load("gpt2").unwrap().step(&Setting::new()).unwrap();
+        let names = Vec::from_iter(step.calls().map(|index| &*step.operators[index].names[0]));
+        // Calls of one operator go by the name of its first.
+        let (norm, add) = ("ln_1", "add_positions");
+        let attention = [norm, "attn.c_attn", "kv_cache_write", "attention", "attn.c_proj", add];
+        let layer = [&attention[..], &[norm, "mlp.c_fc", "gelu", "mlp.c_proj", add]].concat();
+        assert_eq!(
+            names,
+            [&["wte", "wte", add], &layer.repeat(12)[..], &[norm, "lm_head"]].concat()
+        );
     }
 }

@@ -184,9 +184,15 @@ fn write_cache(f: &mut fmt::Formatter<'_>, step: &Step) -> fmt::Result {
             writeln!(f, "{count} of {layers} layers keep a window of {window} tokens.")?;
         }
     }
-    match step.kv_overtakes_weights_at().map(grouped) {
+    match step.kv_overtakes_weights_at() {
         Some(context) => {
-            writeln!(f, "The KV cache overtakes the weights at a context of {context}.")
+            let passed = step.positions().filter(|most| context > *most).map(grouped);
+            let past = passed.map_or(String::new(), |most| format!(", past its {most} positions"));
+            writeln!(
+                f,
+                "The KV cache overtakes the weights at a context of {}{past}.",
+                grouped(context)
+            )
         }
         None if layers > 0 => writeln!(f, "The KV cache never overtakes the weights."),
         None => Ok(()),

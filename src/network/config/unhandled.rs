@@ -106,5 +106,6 @@ pub(super) fn near_misses(keys: &Keys) -> Vec<String> {
         };
         Some(format!("`{key}` is not read; did you mean `{}`?", omitted.iter().find(is_near)?))
     };
-    keys.unread().filter_map(warning).collect()
+    // The library's own notes start with an underscore.
+    keys.unread().filter(|(key, _)| !key.starts_with('_')).filter_map(warning).collect()
 }

@@ -142,6 +142,7 @@ impl<'a> Trace<'a> {
             network: outline.name.clone(),
             label: outline.label(&self.choices),
             choices: self.choices,
+            length: outline.length,
             params: self.weights.params,
             params_active: self.weights.params - self.idle_params,
             flops: Flops::new(sum(self.operators.iter().map(|one| one.flops.get()))?),

@@ -66,53 +66,40 @@ fn a_plan_of_other_tensors_is_refused(#[case] plan: String, #[case] cause: &str)
     assert_refused(distilgpt2(), under(&plan), cause);
 }
 
+const DECODER: &str = "model.embed_tokens lm_head";
+const ATTENTION: &str = "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj";
+const EXPERTS: &str = "block_sparse_moe.gate block_sparse_moe.experts.0.w1 \
+    block_sparse_moe.experts.0.w2 block_sparse_moe.experts.0.w3";
+
+/// Of a network of one layer, under a plan of the `outer` layers and the `inner` ones after `prefix`.
+fn warnings(model_type: &str, keys: &str, outer: &str, prefix: &str, inner: &[&str]) -> usize {
+    let inner =
+        inner.iter().flat_map(|names| names.split(' ')).map(|name| format!("{prefix}{name}"));
+    let names = outer.split(' ').map(str::to_owned).chain(inner);
+    let plan = Vec::from_iter(names.map(|name| name + ".weight: int8")).join(", ");
+    let network = config(model_type, &format!(r#""num_hidden_layers": 1{keys}"#)).unwrap();
+    let step = network.step(&under(&format!("{{schema: 1, layers: {{{plan}}}}}"))).unwrap();
+    step.warnings().filter(|warning| warning.contains("the plan")).count()
+}
+
 #[rstest]
-#[case(
-    "llama",
-    "",
-    "model.embed_tokens lm_head",
-    "model.layers.0.",
-    "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj mlp.gate_proj mlp.up_proj mlp.down_proj",
-    0
-)]
-#[case(
-    "phi3",
-    "",
-    "model.embed_tokens lm_head",
-    "model.layers.0.",
-    "self_attn.qkv_proj self_attn.o_proj mlp.gate_up_proj mlp.down_proj",
-    0
-)]
-#[case(
-    "mixtral",
-    r#", "num_local_experts": 1, "num_experts_per_tok": 1"#,
-    "model.embed_tokens lm_head",
-    "model.layers.0.",
-    "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj block_sparse_moe.gate block_sparse_moe.experts.0.w1 block_sparse_moe.experts.0.w2 block_sparse_moe.experts.0.w3",
-    0
-)]
-#[case(
-    "bert",
-    "",
-    "bert.embeddings.word_embeddings bert.embeddings.position_embeddings bert.embeddings.token_type_embeddings cls.predictions.transform.dense bert.pooler.dense cls.seq_relationship",
-    "bert.encoder.layer.0.",
-    "attention.self.query attention.self.key attention.self.value attention.output.dense intermediate.dense output.dense",
-    2
-)]
+#[case("llama", "", &[ATTENTION, "mlp.gate_proj mlp.up_proj mlp.down_proj"])]
+#[case("phi3", "", &["self_attn.qkv_proj self_attn.o_proj mlp.gate_up_proj mlp.down_proj"])]
+#[case("mixtral", r#", "num_experts": 1, "num_experts_per_tok": 1"#, &[ATTENTION, EXPERTS])]
 fn tensors_have_the_names_of_checkpoints(
     #[case] model_type: &str,
     #[case] keys: &str,
-    #[case] outer: &str,
-    #[case] layer: &str,
-    #[case] inner: &str,
-    #[case] unused: usize,
+    #[case] inner: &[&str],
 ) {
-    let inner = inner.split(' ').map(|name| format!("{layer}{name}"));
-    let names = outer.split(' ').map(str::to_owned).chain(inner);
-    let plan = names.fold("schema: 1\nlayers:\n".to_owned(), |plan, name| {
-        plan + "  " + &name + ".weight: int8\n"
-    });
-    let network = config(model_type, &format!(r#""num_hidden_layers": 1{keys}"#)).unwrap();
-    let step = network.step(&under(&plan)).unwrap();
-    assert_eq!(step.warnings().filter(|warning| warning.contains("does not use")).count(), unused);
+    assert_eq!(warnings(model_type, keys, DECODER, "model.layers.0.", inner), 0);
+}
+
+#[test]
+fn the_spare_heads_of_a_bert_checkpoint_are_warnings() {
+    let outer = "bert.embeddings.word_embeddings bert.embeddings.position_embeddings \
+        bert.embeddings.token_type_embeddings cls.predictions.transform.dense \
+        bert.pooler.dense cls.seq_relationship";
+    let attention = "attention.self.query attention.self.key attention.self.value";
+    let inner = [attention, "attention.output.dense intermediate.dense output.dense"];
+    assert_eq!(warnings("bert", "", outer, "bert.encoder.layer.0.", &inner), 2);
 }

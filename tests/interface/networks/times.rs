@@ -75,3 +75,20 @@ fn weights_and_cache_must_both_fit(#[case] format: Format, #[case] batch: u64, #
     let step = step("llama-3-8b", Setting::new().context(8192).format(format).batch(batch));
     assert_eq!(spec("memory_gib: 8").estimate_step(&step).fits(), Some(fits));
 }
+
+#[test]
+fn images_pass_as_samples_and_not_as_tokens() {
+    let estimate = spec("").estimate_step(&step("vit-base", Setting::new().batch(4)));
+    assert_eq!((estimate.tokens_per_second(), estimate.time_to_first_token()), (None, None));
+    assert_relative_eq!(estimate.samples_per_second(), 4.0 / estimate.bound().get());
+}
+
+#[test]
+fn attention_is_bound_by_the_tensor_cores() {
+    let step = step("llama-3-8b", prefill(8192));
+    let estimate = Spec::named("a100-80gb").unwrap().estimate_step(&step);
+    let kinds = estimate.kinds();
+    let attention = kinds.iter().find(|one| one.kind() == OperatorKind::Attention).unwrap();
+    let seconds = attention.share() * estimate.bound().get();
+    assert_relative_eq!(seconds, 17_594_333_528_064.0 / 312e12, max_relative = 1e-3);
+}
