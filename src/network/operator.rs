@@ -92,7 +92,7 @@ impl StepOperator {
         self.kind
     }
 
-    /// One call. Work such as a lookup or pooling has none, and so no kernel: it counts at its bound.
+    /// One call. Work such as a lookup has none, and so no kernel: it counts at its bound.
     pub fn workload(&self) -> Option<&Workload> {
         match &self.work {
             Work::Kernel(workload) => Some(workload),

@@ -86,7 +86,7 @@ impl Outline {
             }
             (Fixed(tokens), Some(asked)) if asked != tokens => {
                 return Err(Error::input(format!(
-                    "`context` is {asked}, and its `image_size` and `patch_size` make {tokens} tokens"
+                    "`context` is {asked}, and `image_size` and `patch_size` make {tokens} tokens"
                 )));
             }
             (AtMost(key, most), Some(asked)) if asked > most => {

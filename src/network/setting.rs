@@ -9,7 +9,10 @@ use crate::error::{Error, Result};
 use crate::format::{Format, Plan, Scheme};
 
 macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident $what:literal { $($(#[$about:meta])* $variant:ident $text:literal,)* }) => {
+    (
+        $(#[$doc:meta])* $name:ident $what:literal
+        { $($(#[$about:meta])* $variant:ident $text:literal,)* }
+    ) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]

@@ -1,4 +1,4 @@
-//! The tensors that a network stores: their parameters, their bytes, and their schemes under a plan.
+//! The tensors that a network stores: their parameters, bytes, and schemes under a plan.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -32,7 +32,7 @@ impl Encoder {
         })
     }
 
-    /// The attention of layer number `layer`, with its residual sum. `module` holds its projections.
+    /// A layer's attention, with its residual sum. `module` holds its projections.
     pub(super) fn attention(
         &self,
         trace: &mut Trace<'_>,

@@ -29,7 +29,7 @@ struct Reading {
 
 type Reader = fn(&Keys, &str) -> Result<Reading>;
 
-/// Each `model_type`, the start of its classes' names, the end of the usual class's, and its reader.
+/// Each `model_type`, how its classes' names start, how the usual one ends, and its reader.
 const TYPES: &[(&str, &str, &str, Reader)] = &[
     ("llama", "Llama", "ForCausalLM", llama::read),
     ("mistral", "Mistral", "ForCausalLM", llama::read),

@@ -212,9 +212,12 @@ impl Stream {
     }
 }
 
-/// GPT-2, BERT and ViT have a key and a value for each head, no window, and learned positions.
+/// GPT-2, BERT and ViT have a key and a value for each head, biases, no window, and learned
+/// positions.
 pub(super) fn fix_plain_attention(keys: &Keys, heads: u64, is_causal: bool) -> Result<()> {
     keys.fixed("num_key_value_heads", heads)?;
+    keys.fixed("attention_bias", true)?;
+    keys.fixed("mlp_bias", true)?;
     keys.fixed("sliding_window", Value::Null)?;
     keys.fixed("layer_types", Value::Null)?;
     keys.fixed("position_embedding_type", "absolute")?;

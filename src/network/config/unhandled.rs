@@ -49,8 +49,12 @@ const FEATURES: &[(&str, &[&str])] = &[
     ("adapters", &["adapters", "lora"]),
 ];
 
+/// A setting of generation, and no part of the network.
+const SAMPLING_BIAS: &str = "sequence_bias";
+
 pub(super) fn refuse_unhandled(keys: &Keys) -> Result<()> {
-    for (key, value) in keys.unread().filter(|(_, value)| !is_off(value)) {
+    for (key, value) in keys.unread().filter(|(key, value)| *key != SAMPLING_BIAS && !is_off(value))
+    {
         let padded = format!("_{key}_");
         let tells = |word: &&str| padded.contains(&format!("_{word}_"));
         if let Some((feature, _)) = FEATURES.iter().find(|(_, words)| words.iter().any(tells)) {
@@ -70,7 +74,7 @@ fn is_off(value: &Value) -> bool {
         Value::Number(number) => number.as_f64() == Some(0.0),
         Value::String(text) => text.is_empty() || text.eq_ignore_ascii_case("none"),
         Value::Array(values) => values.is_empty(),
-        Value::Object(values) => values.values().all(is_off),
+        Value::Object(values) => values.is_empty(),
     }
 }
 

@@ -97,7 +97,7 @@ impl Trace<'_> {
         self.weighted(layer, Shape::Conv2d(Conv2d { bias: vectors > 0, ..shape }), matrix, act)
     }
 
-    /// Kernels exist for each format with its own default activations, so a plan's products use those.
+    /// A format has kernels only with its own default activations, so a plan's products use those.
     fn weighted(
         &mut self,
         layer: (&str, OperatorKind),

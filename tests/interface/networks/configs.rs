@@ -21,7 +21,7 @@ fn counted(model_type: &str, keys: &str) -> rooftest::Step {
 #[case("mixtral", r#""num_experts_per_tok": 9"#, "(9) cannot exceed `num_local_experts` (8)")]
 #[case("llama", r#""kv_lora_rank": 512"#, "`kv_lora_rank`")]
 #[case("llama", r#""attention_chunk_size": 64"#, "`attention_chunk_size`")]
-#[case("llama", r#""per_layer_config": {"0": {"head_dim": 8}}"#, "`per_layer_config`")]
+#[case("llama", r#""per_layer_config": {"0": {"mlp_bias": false}}"#, "`per_layer_config`")]
 #[case("llama", r#""vision_config": {"hidden_size": 8}"#, "`vision_config`")]
 #[case("llama", r#""final_logit_softcapping": 30.0"#, "`final_logit_softcapping`")]
 #[case("llama", r#""hidden_act": "relu2""#, "`hidden_act` is `relu2`, which is not handled")]
@@ -48,6 +48,7 @@ fn counted(model_type: &str, keys: &str) -> rooftest::Step {
     "`layer_types` is not handled"
 )]
 #[case("gpt2", r#""add_cross_attention": true"#, "`add_cross_attention`")]
+#[case("gpt2", r#""attention_bias": false"#, "`attention_bias` is false")]
 #[case("gpt2", r#""multi_query": true"#, "`multi_query`")]
 #[case("gpt2", r#""num_key_value_heads": 4"#, "in this `model_type` it is 12")]
 #[case("gpt2", r#""n_embd": 64, "hidden_size": 32"#, "its other name `hidden_size` is 32")]
@@ -127,6 +128,7 @@ fn what_is_no_config_is_refused(#[case] text: &str, #[case] cause: &str) {
 #[case("phi3", r#""attention_bias": false, "auto_map": {"AutoModelForCausalLM": "a/b--modeling_phi3.Phi3ForCausalLM", "AutoTokenizer": "a/b"}"#)]
 #[case("gpt2", r#""n_ctx": 1024, "n_inner": null, "add_cross_attention": false"#)]
 #[case("bert", r#""position_embedding_type": "absolute", "id2label": {"0": "a"}"#)]
+#[case("gpt2", r#""sequence_bias": [[[1], -2.0]], "_vocab_size": 7, "attention_bias": true"#)]
 fn harmless_keys_change_nothing(#[case] model_type: &str, #[case] keys: &str) {
     assert_eq!(counted(model_type, keys), counted(model_type, ""));
 }

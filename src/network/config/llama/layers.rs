@@ -104,8 +104,8 @@ impl Decoder {
         stream.gather(trace, "down_proj", self.inner, self.mlp_bias)
     }
 
-    /// The tokens' choices spread as evenly as they can, which reads the most experts. The FLOPs are
-    /// the same under any spread.
+    /// The tokens' choices spread as evenly as they can, which reads the most experts. The FLOPs
+    /// are the same under any spread.
     fn mixture(
         &self,
         trace: &mut Trace<'_>,
