@@ -6,6 +6,10 @@
 // callers theirs with SHARED_ARGUMENT.
 
 #define WARP 32
+#define LOG2_E 1.4426950408889634f
+// Stands in for the maximum of nothing, or of only -inf, where -inf - -inf would give a NaN.
+#define LOWEST -3.4028234663852886e38f
+#define MINUS_INFINITY from_bits(0xff800000u)
 
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)

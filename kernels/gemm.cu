@@ -33,6 +33,7 @@ INLINE u32 warp_col() { return thread_index() / WARP / (TILE_M / WARP_M) * WARP_
 // neighbouring columns, which it can store as whole chunks with no exchange.
 INLINE u32 dealt(u32 row) { return (row & ~30u) | (row & 6) << 2 | (row & 24) >> 2; }
 
+#include "gemm/gather.h"
 #include "gemm/output.h"
 #include "gemm/scales.h"
 #if ENGINE == MMA_SYNC
@@ -51,6 +52,7 @@ struct Source {
     // Counted from this thread's first row and chunk, so they may be negative.
     int x_rows_left, w_rows_left, x_chunks_left, w_chunks_left;
     ScaleSource scales;
+    Gather gather;
 };
 
 // Starts share `part` of `parts` of the next slab's copies; the last share moves on to the next.
@@ -59,9 +61,9 @@ INLINE void copy_slab(Source* from, u32 stage, int part, int parts) {
         int down = i * (THREADS / X_WIDTH);
         u32 row = thread_index() / X_WIDTH + down;
         if (TILE_M * X_WIDTH < THREADS && row >= TILE_M) break;
-        start_copy(stage + tile_offset(row, thread_index() % X_WIDTH, TILE_M, X_WIDTH),
-                   from->x + (u64)down * X_PER_W * from->w_chunks,
-                   down < from->x_rows_left && from->x_chunks_left > 0);
+        copy_x(&from->gather, i, stage + tile_offset(row, thread_index() % X_WIDTH, TILE_M, X_WIDTH),
+               from->x + (u64)down * X_PER_W * from->w_chunks,
+               down < from->x_rows_left && from->x_chunks_left > 0);
     }
     UNROLL for (int i = part; i < W_COPIES; i += parts) {
         int down = i * (THREADS / W_WIDTH);
@@ -73,6 +75,7 @@ INLINE void copy_slab(Source* from, u32 stage, int part, int parts) {
     if (part == parts - 1) {
         copy_scales(&from->scales, stage + CODE_TILES_BYTES);
         end_copy_group();
+        gather_next_slab(&from->gather);
         from->x += X_WIDTH;
         from->w += W_WIDTH;
         from->x_chunks_left -= X_WIDTH;
@@ -102,7 +105,8 @@ INLINE u32 task_chunks(Task task, u32 w_chunks, u32 slabs) {
 
 // Starts the copies of a task's first slabs, into all buffers of the ring but the last.
 INLINE Source start_task(Task task, const Chunk* x, const Chunk* w, const float* x_scales,
-                         const float* w_scales, u32 m, u32 n, u32 w_chunks, u32 slabs) {
+                         const float* w_scales, u32 m, u32 n, u32 w_chunks, u32 slabs,
+                         const Images* images) {
     u32 first_chunk = task.split * slabs * W_WIDTH, chunks = task_chunks(task, w_chunks, slabs);
     u32 x_row = task.first_row + thread_index() / X_WIDTH, x_chunk = thread_index() % X_WIDTH;
     u32 w_row = task.first_col + thread_index() / W_WIDTH, w_chunk = thread_index() % W_WIDTH;
@@ -115,6 +119,7 @@ INLINE Source start_task(Task task, const Chunk* x, const Chunk* w, const float*
         (int)(chunks * X_PER_W - x_chunk),
         (int)(chunks - w_chunk),
         scale_source(x_scales, w_scales, task.pair, task.first_row, task.first_col, first_chunk, m, n, w_chunks),
+        start_gather(images, x_row, first_chunk + x_chunk),
     };
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++) {
         copy_slab(&source, shared_base() + stage * STAGE_BYTES, 0, 1);
@@ -177,9 +182,10 @@ INLINE void store_task(const Sums* sums, Task task, OUTPUT_PARAMETERS) {
 }
 
 KERNEL(THREADS, MIN_BLOCKS)(const Chunk* x, const Chunk* w, OUTPUT_PARAMETERS, u32 w_chunks,
-                            u32 slabs, u32 band, u32 tasks, u32 blocks) {
+                            u32 slabs, u32 band, u32 tasks, u32 blocks GATHER_PARAMETERS) {
+    Images images = IMAGES_OF_PARAMETERS;
     Task task = task_of(block_index(), m, n, splits, band);
-    Source source = start_task(task, x, w, x_scales, w_scales, m, n, w_chunks, slabs);
+    Source source = start_task(task, x, w, x_scales, w_scales, m, n, w_chunks, slabs, &images);
     NO_UNROLL for (u32 next = block_index() + blocks;; next += blocks) {
         Sums sums = {};
         multiply_slabs(&sums, &source, task_chunks(task, w_chunks, slabs));
@@ -188,7 +194,7 @@ KERNEL(THREADS, MIN_BLOCKS)(const Chunk* x, const Chunk* w, OUTPUT_PARAMETERS, u
         Task done = task;
         if (next < tasks) {
             task = task_of(next, m, n, splits, band);
-            source = start_task(task, x, w, x_scales, w_scales, m, n, w_chunks, slabs);
+            source = start_task(task, x, w, x_scales, w_scales, m, n, w_chunks, slabs, &images);
         }
         store_task(&sums, done, x_scales, w_scales, bias, y, partials, m, n, batch, y_chunks,
                    has_bias, splits);

@@ -1,4 +1,4 @@
-// Softmax or layernorm along each row of x[rows, cols].
+// Softmax, layernorm or rmsnorm along each row of x[rows, cols].
 //
 // A team (see rows/team.h) holds a segment of a row in registers, DEPTH chunks a thread.
 //   PASS == WHOLE      The segment is the row. Moves x and y once.
@@ -28,8 +28,10 @@ INLINE void fill_cut_chunk(float* values, const u32* live, float filler) {
 #include "rows/team.h"
 #if SOFTMAX
 #include "rows/softmax.h"
-#else
+#elif CENTRED
 #include "rows/layernorm.h"
+#else
+#include "rows/rmsnorm.h"
 #endif
 
 INLINE Summary team_merge(Summary own, u32 team SHARED_PARAMETER) {
@@ -98,7 +100,7 @@ KERNEL(MAX_TEAM, MIN_BLOCKS)(GLOBAL const Chunk* x, GLOBAL const Chunk* gain,
     UNROLL for (int d = 0; d < DEPTH; d++) {
         u32 at = start + d * team;
         if (at >= chunks) break;
-        finish_chunk(values + d * ACTS_PER_CHUNK, finish, gain + at, shift + at);
+        finish_chunk(values + d * ACTS_PER_CHUNK, finish, gain + at, CENTRED ? shift + at : shift);
         store_chunk(y + (u64)row * chunks + at, pack(values + d * ACTS_PER_CHUNK));
     }
 }

@@ -184,6 +184,14 @@ INLINE void load_four_matrices(u32* out, u32 from) {
                  : "memory");
 }
 
+// The same, but out[i] is 16-bit element g of the chunks that lanes 8i + 2t and 8i + 2t + 1 named.
+INLINE void load_four_transposed(u32* out, u32 from) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+                 : "r"(from)
+                 : "memory");
+}
+
 #define MMA(shape_and_types, kind)                                                             \
     asm volatile("mma.sync.aligned." shape_and_types                                           \
                  " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"            \

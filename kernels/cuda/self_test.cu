@@ -76,6 +76,8 @@ KERNEL(WARP, 1)(const Chunk* in, u32* out) {
     u32 matrices[4];
     load_four_matrices(matrices, shared_base() + (WARP - 1 - lane) * 16);
     UNROLL for (int i = 0; i < 4; i++) PUT(28 + i, matrices[i]);
+    load_four_transposed(matrices, shared_base() + (WARP - 1 - lane) * 16);
+    UNROLL for (int i = 0; i < 4; i++) PUT(49 + i, matrices[i]);
     TEST_MMA(32, F16S, mma_f16, float)
     TEST_MMA(36, BF16S, mma_bf16, float)
     TEST_MMA(40, I8S, mma_i8, int)

@@ -1,11 +1,8 @@
 // Softmax for rows.cu. Exponentials are taken against the thread's own maximum, and corrected by
 // one factor once the row's is known, so a row needs one exponential an element and one barrier.
 
-#define LOG2_E 1.4426950408889634f
-// Stands in for the maximum of nothing, or of only -inf, where -inf - -inf would give a NaN.
-#define LOWEST -3.4028234663852886e38f
-// What lies past the end of a row: -inf.
-#define NEUTRAL from_bits(0xff800000u)
+// What lies past the end of a row.
+#define NEUTRAL MINUS_INFINITY
 
 typedef struct __attribute__((aligned(8))) {
     float largest;

@@ -8,21 +8,10 @@
 
 #include "opencl/block_scales.h"
 #include "serial/lanes.h"
+#include "serial/transpose.h"
 
 #define BLOCK_COLS (BLOCK_VECTORS * LANES)
 #define SLAB_K (SLAB * LANES)
-
-// Four rounds of dealing even and odd elements apart transpose 16 x 16.
-INLINE void transpose(float16* rows) {
-    UNROLL for (int round = 0; round < 4; round++) {
-        float16 dealt[LANES];
-        UNROLL for (int i = 0; i < LANES / 2; i++) {
-            dealt[i] = (float16)(rows[2 * i].even, rows[2 * i + 1].even);
-            dealt[i + LANES / 2] = (float16)(rows[2 * i].odd, rows[2 * i + 1].odd);
-        }
-        UNROLL for (int i = 0; i < LANES; i++) rows[i] = dealt[i];
-    }
-}
 
 // Writes a vector of the panel for each k, TILE_VECTORS apart, from the first `rows` of 16 rows.
 // Each row is decoded by itself first: 16 rows side by side could all fall in one set of the cache.

@@ -1,35 +1,21 @@
-// Softmax or layernorm along each row of x[rows, cols].
+// Softmax, layernorm or rmsnorm along each row of x[rows, cols].
 //
 // A block takes one row in three passes: for its centre (the largest element, or the mean), for
 // the sum about that, and to write y. It keeps nothing between them, so any length of row takes
 // the same path. Loads x three times, of which only the first is from memory, and stores y once.
+// The centre of rmsnorm is 0, which takes no pass.
 //   PASS == WHOLE      All three.
 //   PASS == SUMMARISE  The first two, whose results it writes.
 //   PASS == FINISH     The third, from those.
 
 #include "serial/lanes.h"
+#include "serial/exponential.h"
 
 #define WHOLE 0
 #define SUMMARISE 1
 #define FINISH 3
 
 #if SOFTMAX
-
-// e^power for powers up to 0, within 4 units in the last place. Results under 2^-126 may become 0.
-INLINE float16 exponential(float16 power) {
-    // Adding it leaves a float whose last bits are those of a biased exponent.
-    const float rounder = 12582912.0f + 127.0f;
-    float16 of_two = larger((float16)-127.0f, power * 1.4426950408889634f);
-    float16 rounded = of_two + rounder;
-    float16 rest = of_two - (rounded - rounder);
-    // The Taylor series of 2^rest.
-    float16 series = 1.5403530e-4f * rest + 1.3333558e-3f;
-    series = series * rest + 9.6181291e-3f;
-    series = series * rest + 5.5504109e-2f;
-    series = series * rest + 2.4022651e-1f;
-    series = series * rest + 6.9314718e-1f;
-    return (series * rest + 1.0f) * as_float16(as_uint16(rounded) << 23);
-}
 
 INLINE float centre_of(global const Chunk* x, u32 cols) {
     float16 largest = cols % LANES ? before_the_end(load_last_acts(x, cols), cols, -FLT_MAX) : (float16)-FLT_MAX;
@@ -45,6 +31,7 @@ INLINE float factor_of(float sum, u32 cols) { return 1.0f / sum; }
 
 // Summed about the first element, so that a mean far from zero costs no precision.
 INLINE float centre_of(global const Chunk* x, u32 cols) {
+    if (!CENTRED) return 0.0f;
     float first = act_to_float(*(global const Act*)x);
     float16 sum = cols % LANES ? before_the_end(load_last_acts(x, cols) - first, cols, 0.0f) : (float16)0.0f;
     for (u32 at = 0; at < cols / LANES; at++) sum += load_acts(x, at) - first;
@@ -53,7 +40,11 @@ INLINE float centre_of(global const Chunk* x, u32 cols) {
 
 INLINE float16 summand(float16 apart) { return apart * apart; }
 INLINE float factor_of(float sum, u32 cols) { return 1.0f / sqrt(sum / cols + EPSILON); }
+#if CENTRED
 #define OUTPUT(load, where) ((load(x, where) - centre) * factor * load(gain, where) + load(shift, where))
+#else
+#define OUTPUT(load, where) (load(x, where) * factor * load(gain, where))
+#endif
 
 #endif
 

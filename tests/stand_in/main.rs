@@ -11,10 +11,10 @@ use rstest::rstest;
 
 const ORDERS: [&str; 2] = ["forward", "reverse"];
 
-/// Below Ampere, only the matrix products and the probes are other programs.
+/// Below Ampere, only the matrix products, a convolution's too, and the probes are other programs.
 #[rstest]
 #[case::sm_87(87, &[""], "mma_")]
-#[case::sm_72(72, &["primitives", "probes", "gemm"], "wmma_")]
+#[case::sm_72(72, &["primitives", "probes", "gemm", "f16::conv2d"], "wmma_")]
 #[case::sm_53(53, &["primitives", "probes", "gemm"], "vector_")]
 #[ignore = "needs g++ on x86-64; run with --ignored"]
 fn every_kernel_is_right_in_both_orders(
@@ -45,6 +45,13 @@ fn every_kernel_is_right_in_both_orders(
 #[case::no_barrier("gemv/totals.h", "block_sync();", "", "f32::gemv", "output [")]
 #[case::no_wait("gemm.cu", "WAIT_FOR_COPIES(STAGES - 2);", "", "f16::gemm", "is NaN")]
 #[case::stray_store("elementwise.cu", "< chunks", "<= chunks", "f32::add", "AddressSanitizer")]
+#[case::early_values(
+    "attention/mma.cu",
+    "        WAIT_FOR_COPIES(0);",
+    "",
+    "f16::attention",
+    "is NaN"
+)]
 #[case::compile_error("elementwise.cu", "KERNEL", "KERNAL", "f32::add", "KERNAL")]
 #[ignore = "needs g++ on x86-64; run with --ignored"]
 fn a_fault_put_into_a_kernel_is_caught(

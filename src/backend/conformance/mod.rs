@@ -12,12 +12,13 @@ use super::{Backend, Device, Job, Request};
 use crate::device::Kernel;
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::op::Family;
+use crate::op::{Family, Op};
 
-/// The families that have kernels, and int8 and int4 with other activations.
+/// The families that have kernels, and products in int8 and int4 with other activations.
 pub(super) fn families() -> impl Iterator<Item = Family> {
     Family::runnable().flat_map(|family| {
-        let takes_any_float = matches!(family.format, Format::Int8 | Format::Int4);
+        let takes_any_float = matches!(family.op, Op::Gemv | Op::Gemm)
+            && matches!(family.format, Format::Int8 | Format::Int4);
         let others: &[Format] = if takes_any_float { &[Format::F32, Format::Bf16] } else { &[] };
         [family].into_iter().chain(others.iter().map(move |&act| Family { act, ..family }))
     })

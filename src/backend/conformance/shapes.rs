@@ -69,8 +69,8 @@ pub(super) fn row_shapes() -> Vec<(u64, u64)> {
 /// The keys of each workload. The first [`FEW_SHAPES`] are small enough for an interpreter.
 const ATTENTION: &[&str] = &[
     "heads=4,kv_heads=2,q_len=9,kv_len=70,head_dim=9,v_dim=5,causal=1,window=40",
-    "heads=2,kv_heads=1,q_len=1,kv_len=131,head_dim=33",
-    "heads=1,q_len=5,kv_len=67,head_dim=5,causal=1,fused=0",
+    "heads=2,kv_heads=1,q_len=1,kv_len=261,head_dim=33",
+    "heads=1,q_len=5,kv_len=197,head_dim=5,causal=1,fused=0",
     "heads=1,q_len=1,head_dim=1",
     "heads=2,q_len=64,head_dim=64",
     "heads=1,q_len=131,head_dim=32,causal=1",
@@ -91,6 +91,7 @@ const ATTENTION: &[&str] = &[
     "heads=2,q_len=3,kv_len=1029,head_dim=40,causal=1,window=515",
     "heads=2,kv_heads=1,q_len=1,kv_len=1029,head_dim=64,fused=0",
     "batch=2,heads=2,q_len=67,head_dim=33,fused=0",
+    "heads=1,q_len=3,kv_len=300,head_dim=8,v_dim=137,fused=0",
     "heads=2,kv_heads=1,q_len=131,kv_len=200,head_dim=16,causal=1,window=70,fused=0",
 ];
 
@@ -113,6 +114,12 @@ const CONV2D: &[&str] = &[
     "c_in=64,h=9,w=20,c_out=64,kernel=3,pad=1,groups=64",
     "batch=2,c_in=131,h=11,w=9,c_out=131,kernel=5,stride=2,pad=2,groups=131,bias=1",
     "c_in=5,h=9,w=30,c_out=5,kernel=2x3,pad=0x4,dilation=3,groups=5",
+    // Whole chunks of channels under every kind of step, in several tiles, and with K split.
+    "batch=2,c_in=24,h=19,w=23,c_out=70,kernel=3x2,stride=2x1,pad=2x1,dilation=1x3,bias=1",
+    "c_in=264,h=4,w=5,c_out=7,kernel=5,pad=2,bias=1",
+    // The largest depthwise filter that a GPU takes directly, and one past it.
+    "c_in=67,h=6,w=7,c_out=67,kernel=11,pad=5,groups=67,bias=1",
+    "c_in=3,h=6,w=7,c_out=3,kernel=11x13,pad=5x6,groups=3,bias=1",
     // Two filters for each channel.
     "c_in=7,h=5,w=5,c_out=14,kernel=3,groups=7,bias=1",
 ];

@@ -3,7 +3,6 @@
 use super::cases::{Case, Values, cases};
 use super::*;
 use crate::device::DeviceSize;
-use crate::op::Op;
 
 fn case(op: Op, format: Format, values: Values, cols: u64) -> Case {
     let all = cases(Family::new(op, format), DeviceSize::SmallGpu).unwrap();

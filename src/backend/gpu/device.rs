@@ -1,17 +1,19 @@
 //! A GPU as the gate sees it.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use super::driver::{Capabilities, Class, Dialect, Driver};
 use super::launches::{self, PEER_PREFIX, TEAM_SHARED_BYTES};
-use super::plan::{Functions, Plan};
-use super::pool::{Pool, cold_bytes, lead_in, ring_sizes};
+use super::plan::{Content, Functions, Plan};
+use super::pool::{Pool, cold_bytes, ring_sizes};
+use super::prepared::Prepared;
 use super::sampler::{Order, Sampler, check_timer};
 use super::variants::{NAIVE, Variant, candidate_tiles, size, variants};
 use super::{probes, search, transfer};
 use crate::backend::{Backend, Job, Request, host_memory};
 use crate::device::schedule::Schedule;
-use crate::device::schedule::gpu::GpuSchedule;
+use crate::device::schedule::gpu::{ATTENTION_THREADS, GpuSchedule, row_chunks};
 use crate::device::{DeviceState, Kernel, Probe};
 use crate::error::{Error, Result};
 use crate::format::Tensor;
@@ -29,7 +31,7 @@ const YARDSTICK_FLOPS: u64 = 1 << 28;
 pub(super) struct Gpu<D: Driver> {
     functions: Functions<D>,
     pool: Pool<D>,
-    prepared: Vec<Plan>,
+    prepared: Vec<Prepared>,
     sampler: Sampler,
     probes: Vec<(Probe, Plan)>,
     emulated: bool,
@@ -61,14 +63,36 @@ impl<D: Driver> Gpu<D> {
         })
     }
 
-    fn plan(&self, job: &Job) -> Result<Plan> {
+    fn ready(&self, job: &Job) -> Result<Prepared> {
         match job {
-            Job::Kernel(kernel, workload) => launches::plan(kernel, workload),
-            Job::Step(_) => Err(Error::device("this GPU cannot run a step")),
+            Job::Kernel(kernel, workload) => launches::plan(kernel, workload).map(Prepared::one),
+            Job::Step(step) => Prepared::step(step),
             Job::Probe(probe) => (self.probes.iter().find(|own| own.0 == *probe))
-                .map(|own| own.1.clone())
+                .map(|own| Prepared::one(own.1.clone()))
                 .ok_or_else(|| Error::device(format!("this GPU has no probe {probe:?}"))),
         }
+    }
+
+    /// The rings that the jobs take their operands from, grown for what any step stores.
+    fn rings(&self, jobs: &[Prepared]) -> Result<BTreeMap<Content, u64>> {
+        let for_calls = ring_sizes(jobs.iter().flat_map(|job| &job.plans), self.cold_bytes());
+        let mut rings = for_calls.clone();
+        // Past the driver's limit layers do share weights, but with gigabytes between two uses.
+        let largest = self.driver.largest_buffer().get() / 8 * 7;
+        for (content, stored) in jobs.iter().flat_map(|job| &job.stored) {
+            let grown = for_calls[content].saturating_add(*stored).min(largest);
+            rings.entry(*content).and_modify(|ring| *ring = grown.max(*ring));
+        }
+        let needed = Bytes::new(rings.values().fold(0, |sum, ring| ring.saturating_add(sum)));
+        if rings != for_calls {
+            let free = self.driver.free_memory()?;
+            if needed > free {
+                return Err(Error::input(format!(
+                    "the step needs {needed} of GPU memory, and {free} is free"
+                )));
+            }
+        }
+        Ok(rings)
     }
 
     fn cold_bytes(&self) -> u64 {
@@ -101,7 +125,11 @@ impl<D: Driver> Gpu<D> {
                 Error::device(format!("{} does not fit on a multiprocessor", program.entry))
             })
         };
-        match &mut variant.schedule {
+        let schedule = match &mut variant.schedule {
+            GpuSchedule::Conv(own) => &mut *own.product,
+            other => other,
+        };
+        match schedule {
             GpuSchedule::Gemv(own) => {
                 own.resident_blocks = resident(own.threads.get().into(), TEAM_SHARED_BYTES)?
             }
@@ -116,7 +144,15 @@ impl<D: Driver> Gpu<D> {
             GpuSchedule::Tiled(own) => {
                 own.resident_blocks = resident(own.tile.threads(), own.tile.local_bytes())?;
             }
-            GpuSchedule::Elementwise(_) | GpuSchedule::Naive(_) | GpuSchedule::Serial(_) => {}
+            GpuSchedule::Attention(own) => {
+                let key_chunks = row_chunks(family.format, own.v_cols.get().into());
+                own.resident_blocks = resident(ATTENTION_THREADS, own.shared_bytes(key_chunks))?;
+            }
+            GpuSchedule::Conv(_)
+            | GpuSchedule::Depthwise(_)
+            | GpuSchedule::Elementwise(_)
+            | GpuSchedule::Naive(_)
+            | GpuSchedule::Serial(_) => {}
         }
         Ok(variant.into_kernel(family))
     }
@@ -130,9 +166,10 @@ impl<D: Driver> Backend for Gpu<D> {
     fn adopt(&mut self, stored: &[&Kernel]) {
         let candidates = candidate_tiles(self.device);
         let tile = stored.iter().find_map(|kernel| match &kernel.schedule {
-            Schedule::Gpu(GpuSchedule::Tiled(own)) => {
-                candidates.contains(&own.tile).then_some(own.tile)
-            }
+            Schedule::Gpu(schedule) => match schedule.core() {
+                GpuSchedule::Tiled(own) => candidates.contains(&own.tile).then_some(own.tile),
+                _ => None,
+            },
             _ => None,
         });
         if self.lacks_a_tile() {
@@ -141,8 +178,9 @@ impl<D: Driver> Backend for Gpu<D> {
     }
 
     fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
+        let has_tiles = |family: &Family| matches!(family.op, Op::Gemm | Op::Conv2d);
         // An emulator's times choose nothing, so it keeps every candidate.
-        if self.lacks_a_tile() && !self.emulated && families.iter().any(|one| one.op == Op::Gemm) {
+        if self.lacks_a_tile() && !self.emulated && families.iter().any(has_tiles) {
             let device = self.device;
             let tile = Some(search::best_tile(self, device)?);
             self.device.dialect = Dialect::OpenCl(Class::OtherGpu { tile });
@@ -229,10 +267,11 @@ impl<D: Driver> Backend for Gpu<D> {
 
     fn prepare(&mut self, jobs: &[Job]) -> Result<()> {
         self.rest();
-        let plans = jobs.iter().map(|job| self.plan(job)).collect::<Result<Vec<_>>>()?;
-        self.functions.load_plans(&self.driver, plans.iter().chain([&probes::wait(0)?]))?;
-        self.pool = Pool::new(&self.driver, ring_sizes(&plans, self.cold_bytes()))?;
-        self.prepared = plans;
+        let jobs = jobs.iter().map(|job| self.ready(job)).collect::<Result<Vec<_>>>()?;
+        let (rings, plans) = (self.rings(&jobs)?, jobs.iter().flat_map(|job| &job.plans));
+        self.functions.load_plans(&self.driver, plans.chain([&probes::wait(0)?]))?;
+        self.pool = Pool::new(&self.driver, rings)?;
+        self.prepared = jobs;
         Ok(())
     }
 
@@ -240,11 +279,11 @@ impl<D: Driver> Backend for Gpu<D> {
         let this = &*self;
         let l2_bytes = this.driver.capabilities().machine.l2_bytes.get();
         let orders = requests.iter().map(|request| {
-            let plan = &this.prepared[request.job];
-            let call =
-                move || this.functions.call(&this.driver, plan, &this.pool.next_places(plan));
-            let lead_in = lead_in(plan, request.calls, l2_bytes);
-            Order { calls: request.calls, lead_in, launches: plan.launches.len(), call }
+            let (job, calls) = (&this.prepared[request.job], request.calls);
+            let queue = move |plan: &Plan| {
+                this.functions.call(&this.driver, plan, &this.pool.next_places(plan))
+            };
+            Order { calls, lead_in: job.lead_in(calls, l2_bytes), plans: job.in_order(), queue }
         });
         this.sampler.take(&this.driver, &this.functions, orders)
     }

@@ -1,6 +1,8 @@
 //! Turns a kernel's schedule and a workload into programs and launches.
 
+mod attention;
 mod blocks;
+mod conv2d;
 mod serial;
 mod tiled;
 
@@ -16,7 +18,10 @@ use crate::device::schedule::gpu::{
     RowsSchedule, Span, SpmmSchedule, Team, WARP, padded_cols, row_chunks,
 };
 use crate::error::{Error, Result};
-use crate::op::{Family, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm, Workload};
+use crate::op::{
+    Elementwise, Family, GELU_COEFFICIENTS, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm,
+    Workload,
+};
 
 /// Begins the name of the vendor's library where it stands in for one of our variants.
 pub(super) const PEER_PREFIX: &str = "vendor's ";
@@ -59,6 +64,11 @@ pub(super) fn programs(family: Family, schedule: &GpuSchedule) -> Vec<Program> {
         GpuSchedule::Tiled(schedule) => vec![tiled::tiled_program(family, schedule.tile)],
         GpuSchedule::Naive(_) => vec![tiled::naive_program(family)],
         GpuSchedule::Serial(schedule) => return serial::programs(family, schedule),
+        GpuSchedule::Attention(schedule) => return attention::programs(family, schedule),
+        GpuSchedule::Conv(schedule) => return conv2d::programs(family, schedule),
+        GpuSchedule::Depthwise(schedule) => {
+            return vec![conv2d::depthwise_program(family, schedule)];
+        }
     };
     programs.extend(family.format.has_row_scale().then(|| quantise_program(family)));
     // OpenCL's GEMMs multiply in f32 in any case, so they leave x as it is.
@@ -73,20 +83,8 @@ pub(super) fn programs(family: Family, schedule: &GpuSchedule) -> Vec<Program> {
 pub(super) fn plan(kernel: &Kernel, workload: &Workload) -> Result<Plan> {
     let mut call = Call::new(workload);
     let runs = kernel.family == workload.family() && kernel.rank(workload).is_some();
-    match (&kernel.schedule, workload.shape()) {
-        (Schedule::Gpu(schedule), shape) if runs => match (schedule, shape) {
-            (GpuSchedule::Gemv(schedule), Shape::Matmul(shape)) => call.gemv(schedule, shape),
-            (GpuSchedule::Gemm(schedule), Shape::Matmul(shape)) => call.gemm(schedule, shape),
-            (GpuSchedule::Elementwise(schedule), Shape::Elementwise(shape)) => {
-                call.elementwise(schedule, shape.n)
-            }
-            (GpuSchedule::Spmm(schedule), Shape::Spmm(shape)) => call.spmm(schedule, shape),
-            (GpuSchedule::Rows(schedule), _) => call.rows(schedule, workload),
-            (GpuSchedule::Tiled(schedule), Shape::Matmul(shape)) => call.tiled(schedule, shape),
-            (GpuSchedule::Naive(schedule), Shape::Matmul(shape)) => call.naive(schedule, shape),
-            (GpuSchedule::Serial(schedule), _) => call.serial(schedule, workload),
-            _ => Err(cannot_run(kernel)),
-        },
+    match &kernel.schedule {
+        Schedule::Gpu(schedule) if runs => call.launch_all(schedule, workload),
         _ => Err(cannot_run(kernel)),
     }
     .map_err(|error| error.context(workload))?;
@@ -111,7 +109,8 @@ struct Call {
     inputs: [Parameter; 3],
     /// Those of their rows, or of the whole tensor.
     weight_scales: Parameter,
-    planes: Planes,
+    /// Of each input.
+    planes: [Planes; 3],
     output: Parameter,
 }
 
@@ -119,21 +118,40 @@ impl Call {
     fn new(workload: &Workload) -> Self {
         let mut plan = Plan::default();
         let (mut inputs, mut weight_scales) = ([Parameter::Null; 3], Parameter::Null);
-        let mut planes = Planes::NONE;
-        for (slot, input) in inputs.iter_mut().zip(workload.inputs()) {
+        let mut planes = [Planes::NONE; 3];
+        for (slot, input) in workload.inputs().into_iter().enumerate() {
             // A matrix of zeros stores no values, and no driver allocates nothing.
             let bytes = device_bytes(&input).max(CHUNK_BYTES);
-            *slot = plan.region(Content::Codes(input.format), bytes);
+            inputs[slot] = plan.region(Content::Codes(input.format), bytes);
             let scales = input.format.outer_scales(input.rows as usize) as u64;
             if scales > 0 {
                 weight_scales = plan.region(Content::Scales, scales * F32_BYTES);
             }
             if input.format.block_scale_bytes() > 0 {
-                planes = Planes::of(&input, workload.op(), &mut plan);
+                planes[slot] = Planes::of(&input, workload.op(), &mut plan);
             }
         }
         let output = plan.region(Content::Output, device_bytes(&workload.output()));
         Self { plan, family: workload.family(), inputs, weight_scales, planes, output }
+    }
+
+    fn launch_all(&mut self, schedule: &GpuSchedule, workload: &Workload) -> Result<()> {
+        match (schedule, workload.shape()) {
+            (GpuSchedule::Gemv(own), Shape::Matmul(shape)) => self.gemv(own, shape),
+            (GpuSchedule::Gemm(own), Shape::Matmul(shape)) => self.gemm(own, shape),
+            (GpuSchedule::Elementwise(own), Shape::Elementwise(shape)) => {
+                self.elementwise(own, shape.n)
+            }
+            (GpuSchedule::Spmm(own), Shape::Spmm(shape)) => self.spmm(own, shape),
+            (GpuSchedule::Rows(own), _) => self.rows(own, workload),
+            (GpuSchedule::Attention(own), Shape::Attention(shape)) => self.attention(own, shape),
+            (GpuSchedule::Conv(own), _) => self.conv2d(own, workload),
+            (GpuSchedule::Depthwise(own), Shape::Conv2d(shape)) => self.depthwise(own, shape),
+            (GpuSchedule::Tiled(own), Shape::Matmul(shape)) => self.tiled(own, shape),
+            (GpuSchedule::Naive(own), Shape::Matmul(shape)) => self.naive(own, shape),
+            (GpuSchedule::Serial(own), _) => self.serial(own, workload),
+            _ => Err(Error::input(format!("this kernel of {} cannot run it", self.family))),
+        }
     }
 
     /// x and its scales as the product reads them: quantised first, for integer weights.
@@ -307,10 +325,18 @@ fn quantise_depth(family: Family) -> u64 {
 }
 
 fn elementwise_program(family: Family, schedule: &ElementwiseSchedule) -> Program {
-    Program::for_family(family.op.name(), "elementwise.cu", family)
+    pointwise(Program::for_family(family.op.name(), "elementwise.cu", family), family.op)
         .define("THREADS", schedule.threads)
         .define("DEPTH", schedule.depth)
-        .define("MULTIPLY", u8::from(family.op == Op::AddMul))
+}
+
+/// With the choices of kernels/pointwise.h.
+fn pointwise(program: Program, op: Op) -> Program {
+    let (function, [linear, cubic]) = (Elementwise::of(op, 1).function, GELU_COEFFICIENTS);
+    (program.define("FUNCTION", op.name().to_uppercase()))
+        .define("INPUTS", function.inputs())
+        .define("GELU_LINEAR", format!("{linear:e}f"))
+        .define("GELU_CUBIC", format!("{cubic:e}f"))
 }
 
 fn spmm_program(family: Family, schedule: &SpmmSchedule) -> Program {
@@ -323,6 +349,7 @@ fn spmm_program(family: Family, schedule: &SpmmSchedule) -> Program {
 fn rows_program(family: Family, schedule: &RowsSchedule, pass: Pass) -> Program {
     Program::for_family(&format!("{}{}", family.op, pass.suffix()), "rows.cu", family)
         .define("SOFTMAX", u8::from(family.op == Op::Softmax))
+        .define("CENTRED", u8::from(family.op == Op::Layernorm))
         .define("EPSILON", format!("{NORM_EPSILON:e}f"))
         .define("PASS", pass as u8)
         .define("DEPTH", schedule.depth)

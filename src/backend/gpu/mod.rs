@@ -11,11 +11,14 @@ mod launches;
 pub(crate) mod opencl;
 mod plan;
 mod pool;
+mod prepared;
 mod probes;
 mod program;
 mod sampler;
 mod search;
 mod sparse;
+#[cfg(test)]
+mod step_tests;
 #[cfg(test)]
 mod tests;
 mod transfer;

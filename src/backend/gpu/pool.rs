@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::{Format, Tensor};
 
 /// What `cuMemAlloc` gives, so that a place in a ring is as good as a buffer of its own.
-const ALIGNMENT_BYTES: u64 = 256;
+pub(super) const ALIGNMENT_BYTES: u64 = 256;
 /// No call takes more from one ring.
 const MOST_REGIONS: u64 = 8;
 /// Seeded on the host, and repeated through a ring on the device.
@@ -78,7 +78,7 @@ fn rotating_bytes(plan: &Plan) -> u64 {
     rotating.fold(0, |total, region| total.saturating_add(region.bytes))
 }
 
-fn aligned(bytes: u64, alignment: u64) -> u64 {
+pub(super) fn aligned(bytes: u64, alignment: u64) -> u64 {
     bytes.div_ceil(alignment).saturating_mul(alignment)
 }
 

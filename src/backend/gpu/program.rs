@@ -14,7 +14,19 @@ macro_rules! embedded {
 
 /// Each file by the name that `#include` knows it by.
 pub(super) const FILES: &[(&str, &str)] = embedded![
+    "attention/block.h",
+    "attention/eights.h",
+    "attention/merge.cu",
+    "attention/mma.cu",
+    "attention/softmax.cu",
+    "attention/streams.cu",
+    "attention/task.h",
+    "attention/tiles.cu",
     "common.h",
+    "conv2d/depthwise.cu",
+    "conv2d/filters.h",
+    "conv2d/patches.cu",
+    "conv2d/window.h",
     "cuda/prelude.h",
     "cuda/self_test.cu",
     "elementwise.cu",
@@ -45,6 +57,7 @@ pub(super) const FILES: &[(&str, &str)] = embedded![
     "formats/tf32.h",
     "gemm.cu",
     "gemm/finish.cu",
+    "gemm/gather.h",
     "gemm/mma.h",
     "gemm/output.h",
     "gemm/scales.h",
@@ -60,6 +73,7 @@ pub(super) const FILES: &[(&str, &str)] = embedded![
     "opencl/gemm_tiled.cl",
     "opencl/prelude.h",
     "opencl/self_test.cl",
+    "pointwise.h",
     "probes/bandwidth.cu",
     "probes/rate.cu",
     "probes/serial_bandwidth.cl",
@@ -70,18 +84,26 @@ pub(super) const FILES: &[(&str, &str)] = embedded![
     "quantise_blocks.cu",
     "rows.cu",
     "rows/layernorm.h",
+    "rows/rmsnorm.h",
     "rows/softmax.h",
     "rows/team.h",
+    "serial/attention_streams.cl",
+    "serial/attention_tiles.cl",
+    "serial/cache.h",
     "serial/decoders.h",
+    "serial/depthwise.cl",
     "serial/elementwise.cl",
+    "serial/exponential.h",
     "serial/gemm.cl",
     "serial/gemv.cl",
     "serial/gemv_blocks.cl",
     "serial/lanes.h",
+    "serial/patches.cl",
     "serial/prefetch.h",
     "serial/prepare.cl",
     "serial/rows.cl",
     "serial/spmm.cl",
+    "serial/transpose.h",
     "spmm.cu",
 ];
 
@@ -117,6 +139,10 @@ impl Program {
         let includes =
             vec![format!("formats/{act}.h"), format!("formats/{weights}.h"), body.to_owned()];
         Self { entry, defines: Vec::new(), includes }
+    }
+
+    pub(super) fn renamed(self, name: impl Fn(&str) -> String) -> Self {
+        Self { entry: name(&self.entry), ..self }
     }
 
     pub(super) fn define(mut self, name: &'static str, value: impl Display) -> Self {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::driver::{Driver, Vitals};
-use super::plan::Functions;
+use super::plan::{Functions, Plan};
 use super::probes::wait;
 use crate::error::{Error, Result};
 use crate::timing::{Disturbance, Sample};
@@ -20,19 +20,28 @@ const FIRST_HOLD_CYCLES: u64 = 8_000;
 const MOST_HOLD_CYCLES: u64 = 100_000;
 /// The events, and the hold itself, cost the host about as much as this many launches.
 const OVERHEAD_LAUNCHES: u64 = 6;
+/// A driver's queue has room for about a thousand launches, and then makes the host wait. So a long
+/// sample is queued in stretches of this many, each of which must be whole before it starts.
+const STRETCH_LAUNCHES: u64 = 256;
+/// The queue is held for this many stretches. After them the host must keep ahead by itself.
+const HELD_STRETCHES: u64 = 3;
 
-/// One sample to take: `calls` calls of `call`, each of `launches` launches.
-pub(super) struct Order<F> {
+/// One sample to take: `calls` calls, each of which passes all of `plans` to `queue`.
+pub(super) struct Order<'a, F> {
     pub calls: u32,
     /// Calls before them that are not timed.
     pub lead_in: u32,
-    pub launches: usize,
-    pub call: F,
+    pub plans: Vec<&'a Plan>,
+    pub queue: F,
 }
 
-impl<F: Fn() -> Result<()>> Order<F> {
+impl<F: Fn(&Plan) -> Result<()>> Order<'_, F> {
+    fn plans_of(&self, calls: u32) -> impl Iterator<Item = &Plan> {
+        (0..calls).flat_map(|_| self.plans.iter().copied())
+    }
+
     fn time_on_host(&self, driver: &impl Driver) -> Option<Result<Sample>> {
-        let all = driver.time_on_host(&|| (0..self.calls).try_for_each(|_| (self.call)()))?;
+        let all = driver.time_on_host(&|| self.plans_of(self.calls).try_for_each(&self.queue))?;
         Some(all.map(|all| Sample {
             time: Seconds::new(all.time.get() / f64::from(self.calls)),
             ..all
@@ -58,11 +67,11 @@ impl Sampler {
         Self { hold_cycles_per_launch: Cell::new(FIRST_HOLD_CYCLES), holds }
     }
 
-    pub(super) fn take<D: Driver, F: Fn() -> Result<()>>(
+    pub(super) fn take<'a, D: Driver, F: Fn(&Plan) -> Result<()>>(
         &self,
         driver: &D,
         functions: &Functions<D>,
-        orders: impl Iterator<Item = Order<F>>,
+        orders: impl Iterator<Item = Order<'a, F>>,
     ) -> Result<Vec<Sample>> {
         let mut samples = Vec::new();
         let mut orders = orders.peekable();
@@ -93,21 +102,33 @@ impl Sampler {
         }
     }
 
-    fn queue<D: Driver, F: Fn() -> Result<()>>(
+    fn queue<D: Driver, F: Fn(&Plan) -> Result<()>>(
         &self,
         driver: &D,
         functions: &Functions<D>,
         order: Order<F>,
     ) -> Result<Queued<D::Event>> {
         let hold = self.hold_cycles_per_launch.get();
-        let launches =
-            u64::from(order.lead_in + order.calls) * order.launches as u64 + OVERHEAD_LAUNCHES;
-        functions.call(driver, &wait(if self.holds { launches * hold } else { 0 })?, &[])?;
-        (0..order.lead_in).try_for_each(|_| (order.call)())?;
+        let all = order.plans_of(order.lead_in + order.calls);
+        let launches: u64 = all.map(|plan| plan.launches.len() as u64).sum();
+        let held = launches.min(HELD_STRETCHES * STRETCH_LAUNCHES) + OVERHEAD_LAUNCHES;
+        // In parts, so that no one launch keeps a desktop from the GPU for long.
+        let parts = held.div_ceil(STRETCH_LAUNCHES);
+        let part = wait(if self.holds { held * hold / parts } else { 0 })?;
+        (0..parts).try_for_each(|_| functions.call(driver, &part, &[]))?;
+        order.plans_of(order.lead_in).try_for_each(&order.queue)?;
         let start = driver.record()?;
-        (0..order.calls).try_for_each(|_| (order.call)())?;
+        let (mut stretch_start, mut in_stretch, mut starved) = (None, 0, false);
+        for plan in order.plans_of(order.calls) {
+            if in_stretch >= STRETCH_LAUNCHES {
+                starved |= driver.has_happened(stretch_start.as_ref().unwrap_or(&start))?;
+                (stretch_start, in_stretch) = (Some(driver.record()?), 0);
+            }
+            (order.queue)(plan)?;
+            in_stretch += plan.launches.len() as u64;
+        }
         let end = driver.record()?;
-        let starved = driver.has_happened(&start)?;
+        starved |= driver.has_happened(stretch_start.as_ref().unwrap_or(&start))?;
         let next = if starved { hold + hold / 4 } else { hold - hold / 256 };
         self.hold_cycles_per_launch.set(next.clamp(FIRST_HOLD_CYCLES, MOST_HOLD_CYCLES));
         Ok(Queued { start, end, calls: order.calls, starved })

@@ -1,5 +1,7 @@
 //! Which kernel variants a device gets. Tile sizes are data.
 
+mod attention;
+mod conv2d;
 mod opencl;
 
 use std::num::NonZeroU32;
@@ -81,9 +83,21 @@ impl Variant {
 
 /// None for a family that has no kernel.
 pub(super) fn variants(family: Family, device: Capabilities) -> Vec<Variant> {
-    match device.dialect {
-        Dialect::Cuda => cuda_variants(family, device),
-        Dialect::OpenCl(class) => {
+    let Family { op, format, act } = family;
+    let takes_any_float = matches!(op, Op::Gemv | Op::Gemm)
+        && matches!(format, Format::Int8 | Format::Int4)
+        && matches!(act, Format::F32 | Format::Bf16);
+    let is_runnable = Family::runnable().any(|runnable| runnable == Family::new(op, format));
+    if !is_runnable || !(act == format.default_act() || takes_any_float) {
+        return Vec::new();
+    }
+    match (op, device.dialect) {
+        (Op::Attention, _) => attention::variants(format, device),
+        (Op::Conv2d, _) => {
+            conv2d::variants(variants(Family { op: Op::Gemm, ..family }, device), format, device)
+        }
+        (_, Dialect::Cuda) => cuda_variants(family, device),
+        (_, Dialect::OpenCl(class)) => {
             // Whether CUDA's tiles would fit is no matter, since OpenCL has its own.
             let roomy = Capabilities { shared_bytes_per_block: u32::MAX.into(), ..device };
             opencl::variants(cuda_variants(family, roomy), family, class, device)
@@ -92,14 +106,8 @@ pub(super) fn variants(family: Family, device: Capabilities) -> Vec<Variant> {
 }
 
 fn cuda_variants(family: Family, device: Capabilities) -> Vec<Variant> {
-    let Family { op, format, act } = family;
+    let Family { op, format, .. } = family;
     let integer = format.has_integer_codes();
-    let takes_any_float =
-        matches!(format, Format::Int8 | Format::Int4) && matches!(act, Format::F32 | Format::Bf16);
-    let is_runnable = Family::runnable().any(|runnable| runnable == Family::new(op, format));
-    if !is_runnable || !(act == format.default_act() || takes_any_float) {
-        return Vec::new();
-    }
     let machine = device.machine;
     let vector_unit = if integer { Unit::DotI8 } else { Unit::FmaF32 };
     let variant =
@@ -144,7 +152,8 @@ fn cuda_variants(family: Family, device: Capabilities) -> Vec<Variant> {
             };
             fitting.map(of_tile).collect()
         }
-        Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
+        // These have files of their own.
+        Op::Attention | Op::Conv2d => Vec::new(),
         Op::Spmm => {
             let schedule = SpmmSchedule {
                 machine,
@@ -155,11 +164,11 @@ fn cuda_variants(family: Family, device: Capabilities) -> Vec<Variant> {
             };
             vec![variant("gather", GpuSchedule::Spmm(schedule))]
         }
-        Op::Add | Op::AddMul => {
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
             let schedule = ElementwiseSchedule { machine, threads: size(256), depth: size(1) };
             vec![variant("stream", GpuSchedule::Elementwise(schedule))]
         }
-        Op::Softmax | Op::Layernorm => {
+        Op::Softmax | Op::Layernorm | Op::Rmsnorm => {
             let spans = [
                 ("warp", Span::Warp, 2),
                 ("block", Span::Block, 4),

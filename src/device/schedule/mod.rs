@@ -48,8 +48,7 @@ impl Schedule {
     pub(super) fn shortest_in_range(&self) -> Seconds {
         match self {
             Schedule::Cpu(_) => cpu::SHORTEST_IN_RANGE,
-            Schedule::Gpu(gpu::GpuSchedule::Serial(_)) => gpu::serial::SHORTEST_IN_RANGE,
-            Schedule::Gpu(_) => gpu::SHORTEST_IN_RANGE,
+            Schedule::Gpu(schedule) => schedule.shortest_in_range(),
             #[cfg(test)]
             Schedule::Scripted(_) => cpu::SHORTEST_IN_RANGE,
         }

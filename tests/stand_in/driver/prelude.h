@@ -107,6 +107,7 @@ INLINE int dot4(u32 a, u32 b, int sum) {
 
 #if LEVEL >= 80
 LOAD(load_four_matrices, ldmatrix_x4)
+LOAD(load_four_transposed, ldmatrix_x4_trans)
 PRODUCT(mma_f16, float)
 PRODUCT(mma_bf16, float)
 PRODUCT(mma_tf32, float)

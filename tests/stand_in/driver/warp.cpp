@@ -164,6 +164,16 @@ void ldmatrix_x4(const Operands* lanes) {
     }
 }
 
+// The same matrices in column-major format: four lanes share a column, and not a row.
+void ldmatrix_x4_trans(const Operands* lanes) {
+    for (u32 matrix = 0; matrix < 4; matrix++) {
+        for (u32 row = 0; row < 8; row++) {
+            const u16* elements = (const u16*)shared_at(lanes[8 * matrix + row].number, 16, 16);
+            for (u32 col = 0; col < 8; col++) ((u16*)lanes[4 * col + row / 2].result)[2 * matrix + row % 2] = elements[col];
+        }
+    }
+}
+
 void mma_f16(const Operands* lanes) { mma<F16, M16n8k16>(lanes); }
 void mma_bf16(const Operands* lanes) { mma<Bf16, M16n8k16>(lanes); }
 void mma_tf32(const Operands* lanes) { mma<Tf32, M16n8k8>(lanes); }

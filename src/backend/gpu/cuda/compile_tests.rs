@@ -16,7 +16,7 @@ use crate::backend::gpu::driver::{Capabilities, Dialect};
 use crate::backend::gpu::program::Program;
 use crate::backend::gpu::variants::{size, variants};
 use crate::backend::gpu::{launches, probes};
-use crate::device::schedule::gpu::Machine;
+use crate::device::schedule::gpu::{GpuSchedule, Machine};
 use crate::device::{Level, Target, Unit};
 use crate::op::Op;
 use crate::units::Bytes;
@@ -74,7 +74,15 @@ fn programs(level: u32) -> Vec<(Program, Vec<Instruction>)> {
         for variant in variants(family, device) {
             let on_tensor_cores = !matches!(variant.unit, Unit::FmaF32 | Unit::DotI8);
             let shared_load = if on_tensor_cores { "LDSM" } else { "LDS.128" };
-            let wanted = match family.op {
+            let op = match (family.op, &variant.schedule) {
+                (_, GpuSchedule::Conv(_)) => Op::Gemm,
+                (op, _) => op,
+            };
+            let wanted = match op {
+                Op::Attention if on_tensor_cores => {
+                    vec!["LDGSTS.128", "LDSM.MT88", of_unit(variant.unit, level)]
+                }
+                Op::Attention => vec!["LDG.128", "LDS.128", "FFMA"],
                 Op::Gemm if level < 80 => vec!["LDG.128", of_unit(variant.unit, level), "STG.128"],
                 Op::Gemm => {
                     vec!["LDGSTS.128", shared_load, of_unit(variant.unit, level), "STG.128"]

@@ -13,7 +13,7 @@ use crate::format::Codec;
 const LANES: usize = 32;
 const TABLE_BYTES: usize = LANES * 16;
 /// The number of results that each lane of kernels/cuda/self_test.cu has room for.
-const RESULTS: usize = 49;
+const RESULTS: usize = 53;
 
 // The tables of the kernel's input.
 const BITS: usize = 0;
@@ -136,6 +136,16 @@ fn checks(t: &Tables) -> Vec<Check<'_>> {
             80,
             28..32,
             Box::new(|i, lane| t.word(BITS, LANES - 1 - (8 * i + lane / 4), lane % 4)),
+        ),
+        (
+            "ldmatrix transposed",
+            80,
+            49..53,
+            Box::new(|i, lane| {
+                let (first_row, col) = (8 * i + lane % 4 * 2, lane / 4);
+                let element = |row| t.word(BITS, LANES - 1 - row, col / 2) >> (col % 2 * 16);
+                element(first_row) & 0xffff | element(first_row + 1) << 16
+            }),
         ),
         ("mma.sync f16", 80, 32..36, mma(Codec::F16, F16S)),
         ("mma.sync bf16", 80, 36..40, mma(Codec::Bf16, BF16S)),

@@ -49,7 +49,7 @@ impl Planes {
 impl Call {
     /// The weights' scales as a GEMM takes them: those of their blocks, or else of their rows.
     pub(super) fn gemm_scales(&self) -> Parameter {
-        if self.family.format.has_row_scale() { self.weight_scales } else { self.planes.scales }
+        if self.family.format.has_row_scale() { self.weight_scales } else { self.planes[1].scales }
     }
 
     /// The int8 codes of x, and a scale for each of the weights' blocks.
@@ -77,7 +77,7 @@ impl Call {
         [x, x_scales]: [Parameter; 2],
     ) -> Result<()> {
         let grid = schedule.grid(shape, self.family.format);
-        let Planes { scales, tails } = self.planes;
+        let Planes { scales, tails } = self.planes[1];
         self.plan.launch(
             gemv_program(self.family, schedule),
             [grid.blocks, schedule.threads.get().into(), TEAM_SHARED_BYTES],

@@ -1,7 +1,7 @@
 //! The programs and launches of the kernels for a CPU's OpenCL. A block is one thread.
 
 use super::blocks::{Planes, is_decoded};
-use super::{Call, F32_BYTES, Pass};
+use super::{Call, F32_BYTES, Pass, attention, conv2d, pointwise};
 use crate::backend::gpu::plan::{Content, Parameter, index};
 use crate::backend::gpu::program::Program;
 use crate::backend::gpu::sparse::Indices;
@@ -29,6 +29,8 @@ pub(super) fn programs(family: Family, schedule: &SerialSchedule) -> Vec<Program
         SerialSchedule::Elementwise(own) => vec![elementwise_program(family, own)],
         SerialSchedule::Rows(own) => rows_programs(family, own),
         SerialSchedule::Spmm(own) => vec![spmm_program(family, own)],
+        SerialSchedule::Attention(own) => attention::serial_programs(family, own),
+        SerialSchedule::Depthwise(own) => conv2d::serial_depthwise_programs(family, own).into(),
     }
 }
 
@@ -44,6 +46,12 @@ impl Call {
                 &[shape.n / LANES, shape.n % LANES],
             ),
             (SerialSchedule::Spmm(own), Shape::Spmm(shape)) => self.serial_spmm(own, shape),
+            (SerialSchedule::Attention(own), Shape::Attention(shape)) => {
+                self.serial_attention(own, shape)
+            }
+            (SerialSchedule::Depthwise(own), Shape::Conv2d(shape)) => {
+                self.serial_depthwise(own, shape)
+            }
             (SerialSchedule::Rows(own), _) => self.serial_rows(own, workload.output()),
             _ => Err(Error::input(format!("no serial kernel of {} runs it", self.family))),
         }
@@ -69,7 +77,7 @@ impl Call {
         let vectors = shape.k.div_ceil(LANES).next_multiple_of(GEMV_STEP);
         let [x, x_scale] = self.prepare(shape, vectors, GEMV_LAYOUT)?;
         let run = schedule.run(shape);
-        let (w, Planes { scales, tails }) = (self.inputs[1], self.planes);
+        let (w, Planes { scales, tails }) = (self.inputs[1], self.planes[1]);
         let pointers: &[Parameter] = match is_decoded(self.family.format) {
             true => &[x, w, scales, tails, self.weight_scales, self.output],
             false => &[x, x_scale, w, self.weight_scales, self.output],
@@ -122,7 +130,7 @@ impl Call {
     }
 }
 
-fn program(stem: &str, body: &str, family: Family) -> Program {
+pub(super) fn program(stem: &str, body: &str, family: Family) -> Program {
     Program::for_family(&format!("serial_{stem}"), &format!("serial/{body}.cl"), family)
         .define("ACT", family.act)
         .define("WEIGHTS", family.format)
@@ -156,9 +164,8 @@ fn gemm_program(family: Family, schedule: &SerialGemm) -> Program {
 }
 
 fn elementwise_program(family: Family, schedule: &SerialElementwise) -> Program {
-    program(family.op.name(), "elementwise", family)
+    pointwise(program(family.op.name(), "elementwise", family), family.op)
         .define("PIECE", schedule.piece)
-        .define("MULTIPLY", u8::from(family.op == Op::AddMul))
 }
 
 fn spmm_program(family: Family, schedule: &SerialSpmm) -> Program {
@@ -176,6 +183,7 @@ fn rows_programs(family: Family, schedule: &SerialRows) -> Vec<Program> {
     let of_pass = |pass: &Pass| {
         program(&format!("{}{}", family.op, pass.suffix()), "rows", family)
             .define("SOFTMAX", u8::from(family.op == Op::Softmax))
+            .define("CENTRED", u8::from(family.op == Op::Layernorm))
             .define("EPSILON", format!("{NORM_EPSILON:e}f"))
             .define("PASS", *pass as u8)
     };

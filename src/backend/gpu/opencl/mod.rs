@@ -22,11 +22,28 @@ pub(crate) fn open(index: usize) -> Result<Box<dyn Backend>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::Request;
     use crate::backend::gpu::driver::Class;
+    use crate::backend::gpu::step_tests::step;
     use crate::backend::gpu::variants::{candidate_tiles, tiled};
     use crate::device::Kernel;
     use crate::format::Format;
     use crate::op::{Family, Op};
+
+    /// A bound that no timing noise can cross: 200 layers against one.
+    #[test]
+    #[ignore = "needs an OpenCL device; `.ci/run opencl` runs it"]
+    fn a_step_of_hundreds_of_launches_is_timed_whole() {
+        let mut backend = open(0).unwrap();
+        let jobs = [1, 200].map(|layers| step(backend.as_mut(), layers, 0));
+        backend.prepare(&jobs).unwrap();
+        let round = [0, 1].map(|job| Request { job, calls: 1 });
+        let samples = backend.time(&round.repeat(5)).unwrap();
+        let best = |job| {
+            samples.iter().skip(job).step_by(2).map(|one| one.time.get()).fold(f64::MAX, f64::min)
+        };
+        assert!(best(1) > 20.0 * best(0), "{samples:?}");
+    }
 
     #[test]
     #[ignore = "needs an OpenCL device; `.ci/run opencl` runs it"]

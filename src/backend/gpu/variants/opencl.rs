@@ -110,15 +110,15 @@ fn serial(family: Family, wide: bool) -> Option<Vec<Variant>> {
             };
             vec![one("panels", SerialSchedule::Gemm(schedule))]
         }
-        Op::Add | Op::AddMul => {
+        Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
             vec![one(
                 "stream",
                 SerialSchedule::Elementwise(SerialElementwise { piece: size(1024) }),
             )]
         }
         Op::Softmax => vec![rows("rows", true), rows("unfused", false)],
-        Op::Layernorm => vec![rows("rows", true)],
-        Op::Rmsnorm | Op::Gelu | Op::SiluMul | Op::Attention | Op::Conv2d => Vec::new(),
+        Op::Layernorm | Op::Rmsnorm => vec![rows("rows", true)],
+        Op::Attention | Op::Conv2d => return None,
         Op::Spmm => {
             let [threads, tile_cols, block_depth, pass_rows] =
                 [1, 64, 96, 1024].map(|count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN));

@@ -1,4 +1,4 @@
-//! The schedule of `add` and `add_mul`: one stream.
+//! The schedule of the elementwise operators: one stream.
 
 use std::num::NonZeroU32;
 

@@ -45,6 +45,12 @@ impl Machine {
         workload.footprint().get() >= self.large_bytes() / 4 * 3
     }
 
+    /// The same for arithmetic. GPUs with more multiprocessors have faster ones, too.
+    pub(super) fn computes_long(&self, workload: &Workload) -> bool {
+        let flops = self.multiprocessors().pow(2).saturating_mul(3_000_000);
+        workload.cost().flops().get() >= flops.max(1_500_000_000)
+    }
+
     /// Traffic that takes from 60 us on an H200 to 500 us on an Orin Nano.
     pub(super) fn large_bytes(&self) -> u64 {
         (self.multiprocessors() * 2_000_000).max(16_000_000)

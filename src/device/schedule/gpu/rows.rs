@@ -1,4 +1,4 @@
-//! The schedule of `softmax` and `layernorm`: a team of threads holds a row in registers.
+//! The schedule of `softmax` and the norms: a team of threads holds a row in registers.
 
 use std::num::NonZeroU32;
 

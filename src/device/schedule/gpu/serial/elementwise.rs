@@ -1,4 +1,4 @@
-//! The serial schedule of `add` and `add_mul`: one stream, in pieces.
+//! The serial schedule of the elementwise operators: one stream, in pieces.
 
 use std::num::NonZeroU32;
 

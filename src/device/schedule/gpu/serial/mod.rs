@@ -1,11 +1,15 @@
 //! Schedules of the kernels for a CPU's OpenCL, in kernels/serial/. They run on one compute unit.
 
+mod attention;
+mod depthwise;
 mod elementwise;
 mod gemm;
 mod gemv;
 mod rows;
 mod spmm;
 
+pub(crate) use attention::SerialAttention;
+pub(crate) use depthwise::SerialDepthwise;
 pub(crate) use elementwise::SerialElementwise;
 pub(crate) use gemm::SerialGemm;
 pub(crate) use gemv::SerialGemv;
@@ -30,6 +34,8 @@ pub(crate) enum SerialSchedule {
     Elementwise(SerialElementwise),
     Rows(SerialRows),
     Spmm(SerialSpmm),
+    Attention(SerialAttention),
+    Depthwise(SerialDepthwise),
 }
 
 impl SerialSchedule {
@@ -40,6 +46,8 @@ impl SerialSchedule {
             Self::Elementwise(schedule) => schedule,
             Self::Rows(schedule) => schedule,
             Self::Spmm(schedule) => schedule,
+            Self::Attention(schedule) => schedule,
+            Self::Depthwise(schedule) => schedule,
         }
     }
 }

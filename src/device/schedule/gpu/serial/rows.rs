@@ -1,4 +1,4 @@
-//! The serial schedule of `softmax` and `layernorm`: three passes over each row.
+//! The serial schedule of `softmax` and the norms: two or three passes over each row.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,8 +43,8 @@ impl Costs for SerialRows {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let output = workload.output();
         let (rows, vectors) = (output.rows as f64, output.cols.div_ceil(LANES) as f64);
-        // The gain and the shift are as many bytes as a row and its output.
-        let extra_rows = if workload.op() == Op::Layernorm { 1.0 } else { 0.0 };
+        // A gain or a shift is half as many bytes as a row and its output.
+        let extra_rows = (workload.inputs().len() - 1) as f64 / 2.0;
         let cols = (output.cols as f64).clamp(LENGTHS[0].1, LENGTHS[LENGTHS.len() - 1].1);
         let at_length = |(name, length): (&'static str, f64)| {
             let share = 1.0 - (cols / length).log(LENGTHS[1].1 / LENGTHS[0].1).abs();
@@ -57,7 +57,7 @@ impl Costs for SerialRows {
 
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
         let shape = |(rows, cols): (u64, u64)| match family.op {
-            Op::Layernorm => Shape::Norm(Norm::of(family.op, rows + nudge, cols)),
+            Op::Layernorm | Op::Rmsnorm => Shape::Norm(Norm::of(family.op, rows + nudge, cols)),
             _ => Shape::Softmax(Softmax { rows: rows + nudge, cols, fused: self.fused }),
         };
         CALIBRATION.map(shape).into()

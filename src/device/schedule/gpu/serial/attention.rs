@@ -1,0 +1,110 @@
+//! The serial schedule of `attention`: one tile of queries after another.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LANES, streams_long};
+use crate::device::schedule::Costs;
+use crate::device::schedule::gpu::machine::count;
+use crate::device::schedule::gpu::{Method, QueryTiles};
+use crate::device::{Role, Term};
+use crate::op::{Attention, Family, Shape, Workload};
+
+/// KV heads, the heads of each, keys and `head_dim`.
+const DECODES: [(u64, u64, u64, u64); 8] = [
+    (2, 2, 400, 64),
+    (6, 1, 2500, 64),
+    (5, 1, 1800, 128),
+    (3, 3, 3000, 64),
+    (2, 8, 2600, 64),
+    (4, 4, 1700, 128),
+    (2, 7, 1200, 128),
+    (150, 3, 40, 96),
+];
+
+/// Heads, queries, keys, `head_dim`, and whether it is causal.
+const PREFILLS: [(u64, u64, u64, u64, bool); 8] = [
+    (1, 64, 130, 64, false),
+    (2, 480, 480, 64, true),
+    (3, 160, 230, 64, false),
+    (1, 416, 416, 128, true),
+    (2, 96, 600, 96, false),
+    (2, 320, 400, 32, false),
+    (24, 64, 40, 80, false),
+    (5, 32, 900, 64, false),
+];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SerialAttention {
+    pub method: Method,
+    /// Of a tile.
+    pub rows: NonZeroU32,
+    /// Of a step.
+    pub keys: NonZeroU32,
+    /// The keys, or the columns of V, whose sums are in registers.
+    pub register_tile: NonZeroU32,
+    /// The longest row of K or V.
+    pub longest_head: NonZeroU32,
+}
+
+impl SerialAttention {
+    pub(crate) fn tiles(&self, shape: Attention) -> QueryTiles {
+        QueryTiles::new(shape, count(self.rows))
+    }
+}
+
+impl Costs for SerialAttention {
+    fn rank(&self, workload: &Workload) -> Option<f64> {
+        let Shape::Attention(shape) = workload.shape() else { return None };
+        let streams = self.method == Method::Streams;
+        let runs = shape.head_dim.max(shape.v_dim) <= count(self.longest_head)
+            && shape.fused == (self.method != Method::Unfused)
+            && (!streams || self.tiles(shape).count() == 1);
+        runs.then_some(if streams { 0.0 } else { 1.0 })
+    }
+
+    fn terms(&self, workload: &Workload) -> Vec<Term> {
+        let Shape::Attention(shape) = workload.shape() else { return Vec::new() };
+        let (tiles, step) = (self.tiles(shape), count(self.register_tile));
+        let vectors = (shape.head_dim.div_ceil(LANES) + shape.v_dim.div_ceil(LANES)) as f64;
+        let rows =
+            |real| if self.method == Method::Streams { real } else { count(self.rows) } as f64;
+        let scores =
+            tiles.total(|real, keys| rows(real) * keys.div_ceil(step) as f64 * step as f64);
+        let amounts = [
+            ("launches", 1.0),
+            ("query_vectors", tiles.total(|real, _| rows(real)) * vectors),
+            ("bytes", workload.touched().get() as f64),
+            ("scores", scores),
+            ("padded_products", scores * vectors * LANES as f64),
+        ];
+        amounts.map(|(name, amount)| Term::new(name, Role::Serial, amount)).into()
+    }
+
+    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
+        let decode = |(kv_heads, group, keys, dim): (u64, u64, u64, u64)| {
+            Attention::new(kv_heads * group, kv_heads, 1, keys + nudge, dim)
+        };
+        let prefill = |(heads, q_len, keys, dim, causal): (u64, u64, u64, u64, bool)| {
+            let fused = self.method != Method::Unfused;
+            Attention { causal, fused, ..Attention::new(heads, heads, q_len, keys + nudge, dim) }
+        };
+        let streams = self.method == Method::Streams;
+        if streams { DECODES.map(decode) } else { PREFILLS.map(prefill) }
+            .map(Shape::Attention)
+            .into()
+    }
+
+    fn is_large(&self, workload: &Workload) -> bool {
+        let Shape::Attention(shape) = workload.shape() else { return false };
+        shape.head_dim.min(shape.v_dim) >= 64
+            && shape.window.is_none()
+            && match self.method {
+                Method::Streams => shape.kv_len >= 512 && streams_long(workload),
+                Method::Tiles => shape.q_len.min(shape.kv_len) >= 256,
+                Method::Mma | Method::Unfused => false,
+            }
+    }
+}
