@@ -17,6 +17,13 @@ INLINE float16 sums_of_lanes(float16* vectors) {
     return vectors[0];
 }
 
+// Each turn of a row's arithmetic asks for its share of the next step, so memory is never idle.
+INLINE void prefetch_share(global const Chunk* next_step, u32 at, u32 row, u32 rows) {
+    NO_UNROLL for (u32 line = row; line < KEYS * WEIGHT_BYTES / 64; line += rows) {
+        prefetch_stream(next_step, at * KEYS * WEIGHT_BYTES + line * 64);
+    }
+}
+
 KERNEL(1, 1)(ATTENTION_PARAMETERS) {
     Task task = TASK_OF(block_index());
     float16 queries[ROWS][MOST_VECTORS], sums[ROWS][MOST_VECTORS], totals[ROWS], decoded[MOST_VECTORS][KEYS];
@@ -32,11 +39,13 @@ KERNEL(1, 1)(ATTENTION_PARAMETERS) {
     }
 
     for (u32 start = task.begin; start < task.end; start += KEYS) {
-        decode_step(decoded, k, k_scales, k_chunks, head_dim, &task, start, KEYS);
+        u64 next = first_key_row(&task) + start + KEYS;
+        decode_step(decoded, k, k_scales, k_chunks, head_dim, &task, start, KEYS, false);
         NO_UNROLL for (u32 row = 0; row < task.rows; row++) {
             float16 dots[KEYS];
             UNROLL for (int key = 0; key < KEYS; key++) dots[key] = 0.0f;
             NO_UNROLL for (u32 at = 0; at < vectors_of(head_dim); at++) {
+                prefetch_share(k + next * k_chunks, at, row, task.rows);
                 UNROLL for (int key = 0; key < KEYS; key++) dots[key] += queries[row][at] * decoded[at][key];
             }
             int16 keys = LANE_INDEX + (int)start;
@@ -51,10 +60,11 @@ KERNEL(1, 1)(ATTENTION_PARAMETERS) {
             weights[row] = power_of_two(step - largest[row]);
             totals[row] += weights[row];
         }
-        decode_step(decoded, v, v_scales, v_chunks, v_dim, &task, start, KEYS);
+        decode_step(decoded, v, v_scales, v_chunks, v_dim, &task, start, KEYS, false);
         NO_UNROLL for (u32 row = 0; row < task.rows; row++) {
             const float* weight = (const float*)(weights + row);
             NO_UNROLL for (u32 at = 0; at < vectors_of(v_dim); at++) {
+                prefetch_share(v + next * v_chunks, at, row, task.rows);
                 float16 chains[4] = {sums[row][at], 0.0f, 0.0f, 0.0f};
                 UNROLL for (int key = 0; key < KEYS; key++) chains[key % 4] += weight[key] * decoded[at][key];
                 sums[row][at] = chains[0] + chains[1] + (chains[2] + chains[3]);

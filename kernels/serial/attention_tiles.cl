@@ -88,7 +88,7 @@ KERNEL(1, 1)(ATTENTION_PARAMETERS) {
     for (u32 start = task.begin; start < task.end; start += KEYS) {
         u32 keys = (smaller(task.end - start, KEYS) + TILE - 1) / TILE * TILE;
         if (PASS != VALUES) {
-            decode_step(decoded, k, k_scales, k_chunks, head_dim, &task, start, keys);
+            decode_step(decoded, k, k_scales, k_chunks, head_dim, &task, start, keys, true);
             take_scores(dots, decoded, queries, keys, head_dim, from_bits(scale_bits));
             bool is_masked = start < begins[ROWS - 1] || start + keys > ends[0];
             NO_UNROLL for (int key = 0; is_masked && key < keys; key++) EACH_VECTOR {
@@ -113,7 +113,7 @@ KERNEL(1, 1)(ATTENTION_PARAMETERS) {
             }
         }
         if (PASS != SCORES) {
-            decode_step(decoded, v, v_scales, v_chunks, v_dim, &task, start, keys);
+            decode_step(decoded, v, v_scales, v_chunks, v_dim, &task, start, keys, true);
             add_values(sums, decoded, dots, keys, v_dim, fades);
         }
     }

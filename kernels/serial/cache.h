@@ -21,26 +21,34 @@ INLINE void store_vector(global Chunk* row, u32 at, u32 dim, float16 values) {
     }
 }
 
-// Decodes `keys` rows from the task's key `start` on. Past its end the last key is repeated.
+// Decodes `keys` rows, a multiple of 4, from the task's key `start` on. Past its end the last key is
+// repeated. If `prefetches`, it asks for the rows that follow.
 INLINE void decode_step(float16 decoded[][KEYS], global const Chunk* rows, global const u16* scales, u32 chunks,
-                        u32 dim, const Task* task, u32 start, u32 keys) {
-    NO_UNROLL for (u32 key = 0; key < keys; key++) {
-        u64 index = first_key_row(task) + smaller(start + key, task->end - 1);
-        global const Chunk* row = rows + index * chunks;
+                        u32 dim, const Task* task, u32 start, u32 keys, bool prefetches) {
+    NO_UNROLL for (u32 first = 0; first < keys; first += 4) {
+        u64 index[4];
+        UNROLL for (int i = 0; i < 4; i++) index[i] = first_key_row(task) + smaller(start + first + i, task->end - 1);
 #ifdef BLOCK_SCALED
-        global const u16* of_row = scales + index * (chunks / CHUNKS_PER_SCALE);
-        prefetch_line(of_row, AHEAD_BYTES / 4);
+        prefetch_line(scales + index[0] * (chunks / CHUNKS_PER_SCALE), AHEAD_BYTES / 4);
         NO_UNROLL for (u32 at = 0; at < vectors_of(dim); at += 2) {
-            float16 scale = scale_of_block(of_row, at / 2);
-            prefetch_stream(row, at * WEIGHT_BYTES);
-            UNROLL for (int i = 0; i < 2; i++) decoded[at + i][key] = load_weights(row, at + i) * scale;
+            UNROLL for (int i = 0; i < 4; i++) {
+                global const Chunk* row = rows + index[i] * chunks;
+                float16 scale = scale_of_block(scales + index[i] * (chunks / CHUNKS_PER_SCALE), at / 2);
+                if (prefetches) prefetch_stream(row, at * WEIGHT_BYTES);
+                UNROLL for (int j = 0; j < 2; j++) decoded[at + j][first + i] = load_weights(row, at + j) * scale;
+            }
         }
 #else
         NO_UNROLL for (u32 at = 0; at < dim / LANES; at++) {
-            prefetch_stream(row, at * WEIGHT_BYTES);
-            decoded[at][key] = load_weights(row, at);
+            UNROLL for (int i = 0; i < 4; i++) {
+                if (prefetches) prefetch_stream(rows + index[i] * chunks, at * WEIGHT_BYTES);
+                decoded[at][first + i] = load_weights(rows + index[i] * chunks, at);
+            }
         }
-        if (dim % LANES) decoded[dim / LANES][key] = load_last_weights(row, dim);
+        NO_UNROLL for (u32 i = 0; dim % LANES && i < 4; i++) {
+            u64 own = first_key_row(task) + smaller(start + first + i, task->end - 1);
+            decoded[dim / LANES][first + i] = load_last_weights(rows + own * chunks, dim);
+        }
 #endif
     }
 }

@@ -5,7 +5,8 @@ use crate::backend::gpu::plan::{Content, Parameter, index};
 use crate::backend::gpu::program::Program;
 use crate::device::schedule::gpu::serial::{LANES, SerialDepthwise};
 use crate::device::schedule::gpu::{
-    CHUNK_BYTES, ConvSchedule, DepthwiseSchedule, GpuSchedule, chunk_elements, row_chunks,
+    CHUNK_BYTES, ConvSchedule, DepthwiseSchedule, GpuSchedule, MOST_DEPTHWISE_TAPS, chunk_elements,
+    row_chunks,
 };
 use crate::error::{Error, Result};
 use crate::op::{Axis, Conv2d, Family, Matmul, Op, Workload};
@@ -60,7 +61,10 @@ pub(super) fn serial_depthwise_programs(
 ) -> [Program; 2] {
     let widened = Family { format: family.act, ..family };
     [("depthwise", widened, 0), ("turn_filters", family, 1)].map(|(stem, family, turn)| {
-        serial::program(stem, "depthwise", family).define("RUN", schedule.run).define("TURN", turn)
+        serial::program(stem, "depthwise", family)
+            .define("RUN", schedule.run)
+            .define("MOST_TAPS", MOST_DEPTHWISE_TAPS)
+            .define("TURN", turn)
     })
 }
 

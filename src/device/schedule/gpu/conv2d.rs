@@ -13,7 +13,7 @@ use crate::format::Format;
 use crate::op::{Axis, Conv2d, Family, Matmul, Op, Shape, Workload};
 
 /// The filters of a strip of channels must fit in 32 KiB of shared memory.
-const MOST_DEPTHWISE_TAPS: u64 = 11 * 11;
+pub(crate) const MOST_DEPTHWISE_TAPS: u64 = 11 * 11;
 /// Of 128 bytes: a line of the caches.
 const MOST_STRIP_CHUNKS: u64 = 8;
 
@@ -30,6 +30,21 @@ const DEPTHWISE_CALIBRATION: [(u64, u64, u64, u64); 10] = [
     (500, 192, 3, 1),
     (900, 80, 3, 2),
 ];
+
+/// For the serial GEMM: channels, height and width, filters, kernel and stride. One or two weigh
+/// each term.
+const SERIAL_CALIBRATION: [(u64, u64, u64, u64, u64); 8] = [
+    (32, 5, 128, 3, 1),
+    (96, 15, 448, 3, 1),
+    (160, 4, 992, 3, 1),
+    (48, 40, 32, 3, 1),
+    (640, 24, 64, 1, 1),
+    (32, 22, 960, 1, 1),
+    (4, 110, 32, 5, 2),
+    (80, 44, 160, 3, 2),
+];
+/// The filters of a calibration shape whose copies must stand out from its product.
+const FEW_FILTERS: u64 = 256;
 
 /// Whether the direct kernels take it.
 pub(super) fn is_direct(shape: &Conv2d) -> bool {
@@ -165,23 +180,30 @@ impl Costs for ConvSchedule {
         terms
     }
 
-    /// The product's own shapes as convolutions: of single pixels, of whole chunks, and of neither.
+    /// On a GPU, the product's own shapes: of single pixels, of whole chunks, and of few channels.
     fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
+        if self.machine().is_none() {
+            let shape = |(c_in, size, c_out, kernel, stride)| {
+                Shape::Conv2d(Conv2d::square(c_in, size + nudge, c_out, kernel, stride))
+            };
+            return SERIAL_CALIBRATION.map(shape).into();
+        }
         let products =
-            self.product.costs().calibration_shapes(Family { op: Op::Gemm, ..family }, nudge);
+            self.product.costs().calibration_shapes(Family { op: Op::Gemm, ..family }, 0);
         let shape = |(index, product)| {
             let Shape::Matmul(Matmul { m, n, k, .. }) = product else { return None };
             let (kernel, channels) = match index % 4 {
-                0 => (1, k.next_multiple_of(LANES)),
-                3 if !self.implicit && k < 1000 => (3, (k / 9) | 7),
-                _ if k < 9 * LANES => (1, k.next_multiple_of(LANES)),
-                _ => (3, k / 9 / LANES * LANES),
+                3 if !self.implicit && k < 1000 => (5, k.div_ceil(25) | 1),
+                1..=3 if k >= 9 * LANES => (3, k / 9 / LANES * LANES),
+                _ => (1, k.next_multiple_of(LANES)),
             };
-            let width = (1..=m.isqrt()).rfind(|width| m.is_multiple_of(*width))?;
-            let mut shape = Conv2d::square(channels, width, n, kernel, 1);
-            shape.axes[0].size = m / width;
-            // With the nudge, the serial GEMM's shapes differ only in a K that was just rounded.
-            shape.c_out += if self.machine().is_none() { nudge } else { 0 };
+            // A short product keeps its tiles, but has them one above the other as a layer does.
+            let stacked = if k < 2000 { n.div_ceil(FEW_FILTERS) } else { 1 };
+            let (pixels, filters) = (m * stacked, if stacked > 1 { FEW_FILTERS } else { n });
+            let width = (1..=pixels.isqrt()).rfind(|width| pixels.is_multiple_of(*width))?;
+            let mut shape =
+                Conv2d::square(channels, width, filters.saturating_sub(nudge).max(1), kernel, 1);
+            shape.axes[0].size = pixels / width;
             Some(Shape::Conv2d(shape))
         };
         products.into_iter().enumerate().filter_map(shape).collect()

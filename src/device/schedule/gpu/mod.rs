@@ -14,7 +14,7 @@ mod spmm;
 mod tiled;
 
 pub(crate) use attention::{ATTENTION_THREADS, AttentionSchedule, Method};
-pub(crate) use conv2d::{ConvSchedule, DepthwiseSchedule};
+pub(crate) use conv2d::{ConvSchedule, DepthwiseSchedule, MOST_DEPTHWISE_TAPS};
 pub(crate) use elementwise::ElementwiseSchedule;
 pub(crate) use gemm::{Engine, GemmSchedule, Tile};
 pub(crate) use gemv::GemvSchedule;

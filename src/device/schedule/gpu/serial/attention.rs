@@ -73,14 +73,20 @@ impl Costs for SerialAttention {
             |real| if self.method == Method::Streams { real } else { count(self.rows) } as f64;
         let scores =
             tiles.total(|real, keys| rows(real) * keys.div_ceil(step) as f64 * step as f64);
-        let amounts = [
-            ("launches", 1.0),
-            ("query_vectors", tiles.total(|real, _| rows(real)) * vectors),
-            ("bytes", workload.touched().get() as f64),
-            ("scores", scores),
-            ("padded_products", scores * vectors * LANES as f64),
+        // Streams ask for memory in the midst of their arithmetic, and tiles only before it.
+        let streams = self.method == Method::Streams;
+        let [memory, compute] =
+            if streams { [Role::Prefetched, Role::Compute] } else { [Role::Serial; 2] };
+        let mut terms = vec![
+            Term::new("launches", Role::Serial, 1.0),
+            Term::new("query_vectors", Role::Serial, tiles.total(|real, _| rows(real)) * vectors),
+            Term::new("bytes", memory, workload.touched().get() as f64),
+            Term::new("scores", compute, scores),
+            Term::new("padded_products", compute, scores * vectors * LANES as f64),
         ];
-        amounts.map(|(name, amount)| Term::new(name, Role::Serial, amount)).into()
+        let decoded = tiles.total(|_, keys| keys as f64) * vectors;
+        terms.extend(streams.then(|| Term::new("key_vectors", Role::Compute, decoded)));
+        terms
     }
 
     fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
