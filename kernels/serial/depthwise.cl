@@ -28,7 +28,7 @@ KERNEL(1, 1)(DEPTHWISE_PARAMETERS) {
     y += (u64)block_index() * x_outputs * chunks;
     // The lines of x that the next block will be the first to read.
     u64 ahead = pixel_under(&window, corner, (y_kernel - 1) * y_dilation + 1, x_pad) * chunks * 16;
-    u32 ahead_bytes = smaller(y_stride, 2) * smaller(x_stride, 2) * chunks * 16;
+    u32 new_pixels = smaller(y_stride, 2) * smaller(x_stride, 2);
 
     for (u32 out_x = 0; out_x < x_outputs; out_x++, y += chunks, corner.x += x_stride, corner.pixel += x_stride) {
         // The taps that do not lie on the padding.
@@ -41,10 +41,12 @@ KERNEL(1, 1)(DEPTHWISE_PARAMETERS) {
                 indices[real++] = tap_y * x_kernel + tap_x;
             }
         }
-        NO_UNROLL for (u32 bytes = 0; bytes < ahead_bytes; bytes += 64) prefetch_line(x, ahead + bytes);
-        ahead += ahead_bytes;
 
         NO_UNROLL for (u32 first = 0; first < whole; first += RUN) {
+            // A little at a time, since a burst of prefetches would wait for memory itself.
+            u64 until = ahead + new_pixels * (first + RUN < whole ? RUN * ACT_BYTES : chunks * 16 - first * ACT_BYTES);
+            NO_UNROLL for (; ahead < until; ahead += 64) prefetch_line(x, ahead);
+            ahead = until;
             // Past the last whole vector, that one is made again.
             u32 at[RUN];
             global const float16* filter[RUN];

@@ -7,6 +7,7 @@ use super::launches::plan;
 use super::pool::{cold_bytes, ring_sizes};
 use super::probes::probes;
 use super::variants::{size, variants};
+use crate::backend::conformance::cases::cases;
 use crate::device::schedule::Schedule;
 use crate::device::schedule::gpu::{GpuSchedule, Machine};
 use crate::device::{DeviceSize, Kernel, Unit};
@@ -74,7 +75,8 @@ fn the_default_suite_holds_every_family_to_a_floor(
     #[values(XAVIER_NX, ORIN_NANO_4GB, AGX_ORIN, THOR, T4, RTX_4090, H100)] device: Capabilities,
 ) {
     let (kernels, workloads) = (kernels(device), suite("default", device));
-    assert!((100..=200).contains(&workloads.len()));
+    // Four places are kept for the steps of networks.
+    assert!((100..=196).contains(&workloads.len()));
     for family in Family::runnable() {
         let mut own = workloads.iter().filter(|workload| workload.family() == family);
         assert!(own.any(|one| Kernel::select(&kernels, one).unwrap().is_large(one)), "{family}");
@@ -113,6 +115,18 @@ fn the_full_suite_suits_the_smallest_orin() {
 #[case("softmax:rows=64,cols=16384", "wide_block", 1)]
 #[case("softmax:rows=64,cols=16385", "segments", 3)]
 #[case("softmax:rows=64,cols=64,fused=0", "segments", 3)]
+#[case::few_heads_split_their_keys(
+    "attention:heads=32,kv_heads=4,q_len=1,kv_len=8192,head_dim=64,format=f16",
+    "streams",
+    2
+)]
+#[case("attention:batch=64,heads=32,kv_heads=8,q_len=1,kv_len=8192,head_dim=128", "streams", 1)]
+#[case("attention:heads=32,q_len=4096,head_dim=64,causal=1,format=f16", "mma_64", 1)]
+#[case("attention:heads=32,q_len=4096,head_dim=256,format=bf16", "mma_128", 1)]
+#[case("attention:heads=32,q_len=4096,head_dim=257,format=f16", "tiles", 1)]
+#[case("attention:heads=32,q_len=4096,head_dim=64,fused=0,format=f16", "unfused", 3)]
+#[case("conv2d:batch=8,c_in=64,h=56,w=56,c_out=64,kernel=3,pad=1,format=f16", "implicit_128x64", 1)]
+#[case("conv2d:c_in=96,h=56,w=56,c_out=96,kernel=7,groups=96,format=int8", "depthwise", 1)]
 fn a_shape_gets_the_variant_that_suits_it(
     #[case] text: &str,
     #[case] variant: &str,
@@ -144,6 +158,35 @@ fn every_tile_is_there_and_reaches_its_occupancy(
     assert_eq!(tiles, 4 * 5 + 3 + 2 * 2);
 }
 
+#[rstest]
+fn no_case_of_the_self_test_takes_more_shared_memory_than_a_block_may_have(
+    #[values(XAVIER_NX, T4, RTX_4090, RX_580)] device: Capabilities,
+) {
+    for kernel in kernels(device) {
+        let cases = cases(kernel.family, DeviceSize::SmallGpu).unwrap();
+        for case in cases.iter().filter(|case| kernel.rank(&case.workload).is_some()) {
+            for launch in plan(&kernel, &case.workload).unwrap().launches {
+                // OpenCL has a float for each thread besides.
+                let bytes = launch.geometry.shared_bytes + 4 * launch.geometry.threads;
+                assert!(u64::from(bytes) <= device.shared_bytes_per_block, "{}", case.workload);
+            }
+        }
+    }
+}
+
+#[rstest]
+#[case("attention:heads=32,q_len=4096,head_dim=64,causal=1,format=f16", 0.52)]
+#[case("attention:heads=32,q_len=4096,head_dim=64,causal=1,window=129,format=f16", 0.06)]
+fn attention_skips_the_keys_that_no_query_of_a_tile_sees(#[case] text: &str, #[case] share: f64) {
+    let steps = |text: &str| {
+        let (kernels, workload) = (kernels(ORIN_NANO_4GB), text.parse().unwrap());
+        let terms = Kernel::select(&kernels, &workload).unwrap().terms(&workload);
+        terms.iter().find(|term| term.name == "block_steps").unwrap().amount
+    };
+    let unmasked = steps("attention:heads=32,q_len=4096,head_dim=64,format=f16");
+    approx::assert_abs_diff_eq!(steps(text) / unmasked, share, epsilon = 0.005);
+}
+
 /// 1024 cubed in f16 has three matrices of 2 MiB.
 #[test]
 fn a_gemm_reads_again_what_l2_cannot_keep() {
@@ -157,9 +200,17 @@ fn a_gemm_reads_again_what_l2_cannot_keep() {
     assert!(mebibytes(XAVIER_NX) > 12.0);
 }
 
-#[test]
-fn a_shape_past_32_bit_indices_is_refused() {
-    let (kernels, workload) = (kernels(H100), "gemv:n=3000000000,k=1".parse().unwrap());
+#[rstest]
+#[case("gemv:n=3000000000,k=1")]
+#[case("attention:heads=1,q_len=1,kv_len=3000000000,head_dim=1")]
+#[case("attention:heads=70000,q_len=70000,kv_len=1,head_dim=1,fused=0")]
+#[case("conv2d:c_in=8,h=70000,w=70000,c_out=1,kernel=1,stride=1000")]
+#[case("conv2d:c_in=2,h=1,w=1,c_out=2,kernel=1,stride=4000000000,pad=4000000000,groups=2")]
+fn a_shape_past_32_bit_indices_is_refused(
+    #[case] text: &str,
+    #[values(H100, POCL)] device: Capabilities,
+) {
+    let (kernels, workload) = (kernels(device), text.parse().unwrap());
     let error = plan(Kernel::select(&kernels, &workload).unwrap(), &workload).unwrap_err();
     assert!(error.to_string().contains("2^31"), "{error}");
 }

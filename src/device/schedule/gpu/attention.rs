@@ -15,8 +15,6 @@ pub(crate) const ATTENTION_THREADS: u64 = 128;
 const MOST_SPLITS: u64 = 64;
 /// Past this many tiles of rows a KV head, reading K and V for each is no way to decode.
 const MOST_STREAMED_TILES: u64 = 4;
-/// A longer tile of Q would not fit in the shared memory of every GPU from Ampere on.
-const LARGEST_MMA_HEAD: u64 = 256;
 
 /// KV heads in sixteenths of the multiprocessors, the heads of each, keys, and `head_dim`.
 const DECODES: [(u64, u64, u64, u64); 12] = [
@@ -182,7 +180,8 @@ impl Costs for AttentionSchedule {
                 // Where one tile has all rows, nothing reads K and V better.
                 (is_short && tiles <= MOST_STREAMED_TILES, if tiles == 1 { 0.0 } else { 2.0 })
             }
-            Method::Mma => (shape.head_dim <= LARGEST_MMA_HEAD, 0.125),
+            // Longer rows would not fit in the shared memory of every GPU from Ampere on.
+            Method::Mma => (shape.head_dim <= 2 * count(self.v_cols), 0.125),
             Method::Tiles | Method::Unfused => (true, 1.0),
         };
         let blocks = tiles as f64 * shape.v_dim.div_ceil(count(self.v_cols)) as f64;

@@ -61,7 +61,8 @@ impl Costs for SerialDepthwise {
         vec![
             Term::new("launches", Role::Serial, 1.0),
             Term::new("weights", Role::Serial, vectors * (taps + 1.0)),
-            Term::new("bytes", Role::Memory, workload.touched().get() as f64),
+            Term::new("bytes", Role::Prefetched, workload.touched().get() as f64),
+            Term::new("runs", Role::Compute, shape.as_matmul().m as f64 * runs),
             Term::new("taps", Role::Compute, real_taps),
             Term::new("run_taps", Role::Compute, real_taps * runs),
             Term::new("far_run_taps", Role::Compute, real_taps * runs * far),
