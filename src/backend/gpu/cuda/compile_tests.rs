@@ -18,7 +18,8 @@ use crate::backend::gpu::variants::{size, variants};
 use crate::backend::gpu::{launches, probes};
 use crate::device::schedule::gpu::{GpuSchedule, Machine};
 use crate::device::{Level, Target, Unit};
-use crate::op::Op;
+use crate::format::Format;
+use crate::op::{Family, Op};
 use crate::units::Bytes;
 
 /// Orin and Hopper: the targets that the kernels are tuned for.
@@ -41,6 +42,14 @@ fn of_unit(unit: Unit, level: u32) -> Instruction {
         Unit::TensorI8 => "IMMA.16832",
         other => panic!("no instruction is listed for {other}"),
     }
+}
+
+/// These operators are slow to compile, and their other formats only add headers that the GEMM has
+/// too. So those are compiled only where spills are looked for.
+fn is_compiled(family: Family, level: u32) -> bool {
+    let is_slow =
+        matches!(family.op, Op::Attention | Op::Conv2d | Op::Rmsnorm | Op::Gelu | Op::SiluMul);
+    !is_slow || family.format == Format::F16 || WITHOUT_SPILLS.contains(&level)
 }
 
 /// Every program at a level, once, with what its machine code must have from Turing on.
@@ -70,7 +79,7 @@ fn programs(level: u32) -> Vec<(Program, Vec<Instruction>)> {
         };
         all.push((plan.launches[0].program.clone(), wanted));
     }
-    for family in families() {
+    for family in families().filter(|family| is_compiled(*family, level)) {
         for variant in variants(family, device) {
             let on_tensor_cores = !matches!(variant.unit, Unit::FmaF32 | Unit::DotI8);
             let shared_load = if on_tensor_cores { "LDSM" } else { "LDS.128" };

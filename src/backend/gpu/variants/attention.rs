@@ -18,8 +18,8 @@ pub(super) fn variants(format: Format, device: Capabilities) -> Vec<Variant> {
             AttentionSchedule { machine, method, rows, keys, v_cols, min_blocks, resident_blocks };
         Variant { name: name.to_owned(), unit, schedule: GpuSchedule::Attention(schedule) }
     };
-    // Loads in flight take twice the registers in f32.
-    let streaming_blocks = if format == Format::F32 { 2 } else { 3 };
+    // With registers for three blocks, f32 would spill, and so would bf16 on Hopper.
+    let streaming_blocks = if matches!(format, Format::F32 | Format::Bf16) { 2 } else { 3 };
     let mut all = vec![
         variant("streams", Unit::FmaF32, Method::Streams, [8, 4, 256, streaming_blocks]),
         variant("tiles", Unit::FmaF32, Method::Tiles, [64, 64, 128, 2]),
