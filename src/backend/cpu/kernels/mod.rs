@@ -60,9 +60,6 @@ pub(super) fn program(
     })
 }
 
-fn xx(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
 struct Variants {
     threads: usize,
     family: Family,
@@ -104,14 +101,14 @@ impl WithIsa for Variants {
         };
         let in_floats =
             |variant, schedule| Kernel { unit: Unit::FmaF32, ..kernel(variant, schedule) };
-        let attention = |variant, path, block_keys| {
+        let attention = |variant, path| {
             let schedule = AttentionSchedule {
                 path,
                 threads,
                 grain: count(I::TILE_VECTORS * I::LANES / 2),
                 tile_rows: count(I::FLOAT_TILE_ROWS),
                 block_tiles: count(attention::BLOCK_TILES),
-                block_keys: count(block_keys),
+                block_keys: count(attention::block_keys::<I>(path)),
             };
             in_floats(variant, CpuSchedule::Attention(schedule))
         };
@@ -132,9 +129,9 @@ impl WithIsa for Variants {
                 variants
             }
             Op::Attention => vec![
-                attention("few_rows", AttentionPath::FewRows, xx("FEW", 128)),
-                attention("blocked", AttentionPath::Blocked, xx("BLK", 512)),
-                attention("unfused", AttentionPath::Unfused, 256),
+                attention("few_rows", AttentionPath::FewRows),
+                attention("blocked", AttentionPath::Blocked),
+                attention("unfused", AttentionPath::Unfused),
             ],
             Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
                 vec![kernel("stream", CpuSchedule::Elementwise(ElementwiseSchedule { threads }))]

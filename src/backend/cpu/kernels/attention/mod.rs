@@ -27,6 +27,17 @@ use tile::{MOST_ROWS, Strided};
 /// The tiles that share one pass over K and V.
 pub(super) const BLOCK_TILES: usize = 16;
 
+/// The keys that a row takes in at a time.
+pub(super) fn block_keys<I: Isa>(path: AttentionPath) -> usize {
+    match path {
+        AttentionPath::FewRows if 4 * I::LANES == LINE_BYTES => 128,
+        // Narrower vectors make more planes, and each must be read for long enough to be a stream.
+        AttentionPath::FewRows => 1024,
+        AttentionPath::Blocked => 512,
+        AttentionPath::Unfused => 256,
+    }
+}
+
 const Q: usize = 0;
 const K: usize = 1;
 const V: usize = 2;

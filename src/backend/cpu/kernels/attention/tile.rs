@@ -1,7 +1,7 @@
 //! The micro-kernel of both products: a few rows in f32, broadcast, against vectors of the cache.
 #![expect(clippy::needless_range_loop, reason = "the indices are those of registers")]
 
-use super::super::super::isa::Isa;
+use super::super::super::isa::{Isa, LINE_BYTES};
 use super::cache::Cached;
 
 /// No instruction set has a wider tile, or a taller one.
@@ -9,8 +9,10 @@ const MOST_VECTORS: usize = 4;
 pub(super) const MOST_ROWS: usize = 6;
 
 /// How far ahead each plane is prefetched. Much less does not outlast the softmax between the
-/// products, and much more is wasted where a window or a thread's part ends.
-const LEAD_BYTES: usize = 2560;
+/// products. Much more hinders the processor's own prefetching of planes of half a line a step.
+const fn lead_bytes<I: Isa>() -> usize {
+    if 4 * I::LANES == LINE_BYTES { 2560 } else { 1024 }
+}
 
 /// A pointer, and the bytes from one of its rows or steps to the next.
 pub(super) type Strided<P> = (P, usize);
@@ -89,7 +91,7 @@ unsafe fn sum<I: Isa, C: Cached, const ROWS: usize>(isa: I, tile: Tile, vectors:
                 let (plane, place) =
                     (vector / plane_vectors * tile.plane_bytes, vector % plane_vectors);
                 if place == 0 {
-                    isa.prefetch(codes.wrapping_add(plane + LEAD_BYTES));
+                    isa.prefetch(codes.wrapping_add(plane + lead_bytes::<I>()));
                 }
                 // Only planes of bytes have a second vector.
                 cached[vector] =

@@ -110,10 +110,10 @@ pub(super) unsafe fn prepare<I: Isa, X: Activations>(
     unsafe {
         // In one loop with the rest, the wait for each block's scale would not overlap the next.
         for piece in 0..if X::HAS_BLOCK_SCALE { pieces } else { 0 } {
-            let values = load::<I, X>(isa, (from, len), piece, piece < whole);
-            let mut top = magnitude(isa, values[0]);
-            for values in &values[1..X::PIECE_ELEMENTS / I::LANES] {
-                top = isa.max(top, magnitude(isa, *values));
+            let values = Piece::<X>::new(isa, (from, len), piece, piece < whole);
+            let mut top = magnitude(isa, values.load(isa, 0));
+            for vector in 1..X::PIECE_ELEMENTS / I::LANES {
+                top = isa.max(top, magnitude(isa, values.load(isa, vector)));
             }
             (*trailer::<X>(to.add(piece * stride))).scale = isa.lane_max(top);
         }
@@ -124,45 +124,49 @@ pub(super) unsafe fn prepare<I: Isa, X: Activations>(
             trailer.write(BlockTrailer { start: inverse.to_bits() as i32, scale });
         }
         for piece in 0..whole {
-            let values = load::<I, X>(isa, (from, len), piece, true);
+            let values = Piece::new(isa, (from, len), piece, true);
             total = store::<I, X>(isa, to.add(piece * stride), &values, (inverse, bias), total);
         }
         for piece in whole..pieces {
-            let values = load::<I, X>(isa, (from, len), piece, false);
+            let values = Piece::new(isa, (from, len), piece, false);
             total = store::<I, X>(isa, to.add(piece * stride), &values, (inverse, bias), total);
         }
     }
     if X::HAS_ROW_SCALE { start(isa, total, bias) } else { 0 }
 }
 
-/// The vectors of a piece. None has more.
-type Piece<I> = [<I as Isa>::Floats; LINE_BYTES / 4];
+/// A piece's elements where they lie in x. An array of their vectors would not stay in registers.
+struct Piece<X> {
+    from: *const u8,
+    /// The elements of x from there on, unless they fill the piece.
+    left: Option<usize>,
+    activations: PhantomData<X>,
+}
 
-#[inline(always)]
-unsafe fn load<I: Isa, X: Activations>(
-    isa: I,
-    (from, len): (*const u8, usize),
-    piece: usize,
-    is_whole: bool,
-) -> Piece<I> {
-    let (zero, first) = (isa.splat(0.0), piece * X::PIECE_ELEMENTS);
-    let mut values = [zero; LINE_BYTES / 4];
-    if is_whole {
-        isa.prefetch(from.wrapping_add(first * X::Act::BYTES + PREFETCH_BYTES));
+impl<X: Activations> Piece<X> {
+    #[inline(always)]
+    fn new<I: Isa>(isa: I, (x, len): (*const u8, usize), index: usize, is_whole: bool) -> Self {
+        let first = index * X::PIECE_ELEMENTS;
+        let first = if is_whole { first } else { first.min(len) };
+        let from = x.wrapping_add(first * X::Act::BYTES);
+        if is_whole {
+            isa.prefetch(from.wrapping_add(PREFETCH_BYTES));
+        }
+        Self { from, left: (!is_whole).then(|| len - first), activations: PhantomData }
     }
-    for (vector, values) in values[..X::PIECE_ELEMENTS / I::LANES].iter_mut().enumerate() {
-        let index = first + vector * I::LANES;
+
+    #[inline(always)]
+    unsafe fn load<I: Isa>(&self, isa: I, vector: usize) -> I::Floats {
+        let index = vector * I::LANES;
         // SAFETY: no vector starts past the end of the elements.
         unsafe {
-            *values = if is_whole {
-                X::Act::load(isa, from.add(index * X::Act::BYTES))
-            } else {
-                let loaded = X::Act::load(isa, from.add(index.min(len) * X::Act::BYTES));
-                isa.first(len.saturating_sub(index).min(I::LANES), loaded, zero)
+            let Some(left) = self.left else {
+                return X::Act::load(isa, self.from.add(index * X::Act::BYTES));
             };
+            let loaded = X::Act::load(isa, self.from.add(index.min(left) * X::Act::BYTES));
+            isa.first(left.saturating_sub(index).min(I::LANES), loaded, isa.splat(0.0))
         }
     }
-    values
 }
 
 /// Returns `total` plus any codes under a row's scale.
@@ -170,11 +174,10 @@ unsafe fn load<I: Isa, X: Activations>(
 unsafe fn store<I: Isa, X: Activations>(
     isa: I,
     piece: *mut u8,
-    values: &Piece<I>,
+    values: &Piece<X>,
     (inverse, bias): (f32, i32),
     total: I::Floats,
 ) -> I::Floats {
-    let values = &values[..X::PIECE_ELEMENTS / I::LANES];
     // SAFETY: the caller vouches for the piece.
     unsafe {
         if X::HAS_ROW_SCALE {
@@ -186,8 +189,8 @@ unsafe fn store<I: Isa, X: Activations>(
             let codes = quantise(isa, piece, values, inverse, isa.splat(0.0));
             (*trailer).start = start(isa, codes, bias);
         } else {
-            for (vector, values) in values.iter().enumerate() {
-                isa.store_f32::<false>(piece.add(vector * 4 * I::LANES), *values);
+            for vector in 0..X::PIECE_ELEMENTS / I::LANES {
+                isa.store_f32::<false>(piece.add(vector * 4 * I::LANES), values.load(isa, vector));
             }
         }
         total
@@ -201,19 +204,22 @@ fn trailer<X: Activations>(piece: *mut u8) -> *mut BlockTrailer {
 
 /// Returns `total` plus the codes that it stored.
 #[inline(always)]
-unsafe fn quantise<I: Isa>(
+unsafe fn quantise<I: Isa, X: Activations>(
     isa: I,
     to: *mut u8,
-    values: &[I::Floats],
+    values: &Piece<X>,
     inverse: f32,
     mut total: I::Floats,
 ) -> I::Floats {
     let (inverse, rounder) = (isa.splat(inverse), isa.splat(ROUNDER));
-    for (vector, values) in values.iter().enumerate() {
-        let codes = isa.sub(isa.add(isa.mul(*values, inverse), rounder), rounder);
-        // SAFETY: the caller vouches for a byte for each value.
-        unsafe { isa.store_i8(to.add(vector * I::LANES), codes) };
-        total = isa.add(total, codes);
+    for vector in 0..X::PIECE_ELEMENTS / I::LANES {
+        // SAFETY: the caller vouches for the values, and for a byte for each.
+        unsafe {
+            let scaled = isa.mul(values.load(isa, vector), inverse);
+            let codes = isa.sub(isa.add(scaled, rounder), rounder);
+            isa.store_i8(to.add(vector * I::LANES), codes);
+            total = isa.add(total, codes);
+        }
     }
     total
 }
