@@ -77,6 +77,11 @@ impl Profile {
         self.calibrations.first().map_or("", |one| &one.device.name)
     }
 
+    /// The live device that it was made on, such as `cpu` or `cuda:0`.
+    pub fn device_id(&self) -> &str {
+        self.calibrations.first().map_or("", |one| &one.device.id)
+    }
+
     /// The thread counts that a CPU was calibrated on. A GPU has none.
     pub fn thread_counts(&self) -> impl Iterator<Item = usize> {
         self.calibrations.iter().filter_map(|one| one.device.threads)

@@ -3,32 +3,39 @@
 use serde::Serialize;
 
 use super::Verdict;
+use super::subject::{Subject, SubjectText};
 use crate::device::Unit;
+use crate::format::Format;
+use crate::network::Step;
 use crate::op::{Family, Workload};
-use crate::units::Seconds;
+use crate::units::{Bytes, Seconds};
 
-/// One workload on one device, and on a CPU on one number of threads.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// One workload or one network's step on one device, and on a CPU on one number of threads.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Case {
     pub(super) name: String,
-    pub(super) workload: Workload,
+    pub(super) subject: Subject,
     pub(super) threads: Option<usize>,
     /// Nobody asked for this very shape, so where it does not fit it is skipped, not refused.
     pub(super) embedded: bool,
-    /// The family in whose rounds it is timed.
-    pub(super) rounds_of: Family,
+    /// It is a shape of a step that is a case too.
+    pub(super) in_step: bool,
+    /// The family in whose rounds it is timed. A step has rounds of its own.
+    pub(super) rounds_of: Option<Family>,
 }
 
 impl Case {
-    pub(super) fn new(device: &str, workload: Workload, threads: Option<usize>) -> Self {
+    pub(super) fn new(device: &str, subject: Subject, threads: Option<usize>) -> Self {
         let suffix = threads.map(|threads| format!("::t{threads}")).unwrap_or_default();
-        let name = format!("{}::{}{suffix}", device.replace(':', ""), workload.label());
-        Self { name, rounds_of: workload.family(), workload, threads, embedded: false }
+        let name = format!("{}::{}{suffix}", device.replace(':', ""), subject.label());
+        let case =
+            Self { name, subject, threads, embedded: false, in_step: false, rounds_of: None };
+        Self { rounds_of: case.workload().map(Workload::family), ..case }
     }
 
     /// In the same rounds as another family's cases, so that a device's drift is not between them.
     pub(crate) fn timed_with(self, family: Family) -> Self {
-        Self { rounds_of: family, ..self }
+        Self { rounds_of: Some(family), ..self }
     }
 
     pub(crate) fn threads(&self) -> Option<usize> {
@@ -36,17 +43,29 @@ impl Case {
     }
 
     pub(super) fn is_on(&self, device: &str) -> bool {
-        self.name == Self::new(device, self.workload.clone(), self.threads).name
+        self.name == Self::new(device, self.subject.clone(), self.threads).name
     }
 
-    /// Like `cuda0::f16::gemv::4096x4096`, or on one thread `cpu::f16::gemv::4096x4096::t1`.
+    /// Like `cuda0::f16::gemv::4096x4096`, or on one thread `cpu::f16::gemv::4096x4096::t1`. A step
+    /// is like `cuda0::q4_0::smollm2-135m::decode_context512`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What is run.
-    pub fn workload(&self) -> &Workload {
-        &self.workload
+    /// What is run, unless it is a step.
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.subject {
+            Subject::Workload(workload) => Some(workload),
+            Subject::Step(..) => None,
+        }
+    }
+
+    /// What is run, if it is a step.
+    pub fn step(&self) -> Option<&Step> {
+        match &self.subject {
+            Subject::Workload(_) => None,
+            Subject::Step(step, _) => Some(step),
+        }
     }
 }
 
@@ -55,7 +74,11 @@ impl Case {
 #[cfg_attr(test, derive(serde::Deserialize))]
 pub struct CaseResult {
     pub(crate) name: String,
-    pub(crate) workload: Workload,
+    pub(super) workload: SubjectText,
+    /// That of the weights. A step under a plan has none.
+    pub(crate) format: Option<Format>,
+    /// It is a shape of a step that is a case too.
+    pub(crate) in_step: bool,
     pub(crate) threads: Option<usize>,
     pub(crate) bound_s: Option<Seconds>,
     pub(crate) predicted_s: Option<Seconds>,
@@ -67,6 +90,10 @@ pub struct CaseResult {
     pub(crate) roof_fraction: Option<f64>,
     /// The least `roof_fraction` that passes, where one is asserted.
     pub(crate) floor: Option<f64>,
+    /// What a step needs, and its budgets.
+    pub(crate) memory_bytes: Option<Bytes>,
+    pub(crate) memory_budget_bytes: Option<Bytes>,
+    pub(crate) time_budget_s: Option<Seconds>,
     pub(crate) variant: Option<String>,
     pub(crate) unit: Option<Unit>,
     /// A unit of this device that multiplies this format faster than `unit` does.
@@ -81,7 +108,9 @@ impl CaseResult {
     pub(super) fn untimed(case: &Case, verdict: Verdict, reason: impl ToString) -> Self {
         Self {
             name: case.name.clone(),
-            workload: case.workload.clone(),
+            workload: case.subject.text(),
+            format: case.workload().map(Workload::format).or_else(|| case.step()?.format()),
+            in_step: case.in_step,
             threads: case.threads,
             bound_s: None,
             predicted_s: None,
@@ -91,6 +120,9 @@ impl CaseResult {
             clean_ratios: 0,
             roof_fraction: None,
             floor: None,
+            memory_bytes: case.step().map(Step::memory),
+            memory_budget_bytes: case.subject.budget().memory,
+            time_budget_s: case.subject.budget().time,
             variant: None,
             unit: None,
             faster_unit: None,
@@ -105,9 +137,17 @@ impl CaseResult {
         &self.name
     }
 
-    /// What was run.
-    pub fn workload(&self) -> &Workload {
-        &self.workload
+    /// What was run, unless it was a step.
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.workload {
+            SubjectText::Workload(workload) => Some(workload),
+            SubjectText::Step(_) => None,
+        }
+    }
+
+    /// Whether it was too short to be judged alone, and a step's case holds it to account.
+    pub(super) fn is_left_to_step(&self) -> bool {
+        self.in_step && self.verdict == Verdict::Skipped && self.measured_s.is_some()
     }
 
     /// Whether every assertion held.
@@ -130,7 +170,7 @@ impl CaseResult {
         self.predicted_s
     }
 
-    /// The median time of one call.
+    /// The median time of one call, or of all the kernels of a step.
     pub fn measured(&self) -> Option<Seconds> {
         self.measured_s
     }

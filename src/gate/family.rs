@@ -1,30 +1,37 @@
-//! Times one family's cases beside their calibration shapes and the probes, and judges them.
+//! Times one family's cases, or one step, beside their calibration shapes and the probes, and
+//! judges them.
+
+use std::collections::BTreeMap;
 
 use super::fitting::RoundFits;
 use super::plan::Plan;
 use super::sampler::{EXTRA_ROUNDS, ROUNDS, Sampler};
+use super::subject::Subject;
 use super::verdict::Evidence;
-use super::{Case, CaseResult, Verdict};
-use crate::device::{CalibratedKernel, Kernel, Probe};
+use super::verified::{Part, Verified};
+use super::{CaseResult, Verdict};
+use crate::device::{CalibratedKernel, Probe, Unit};
 use crate::error::Result;
 use crate::model::{predict, term_times};
 use crate::timing::{Estimate, Screened, median};
 use crate::units::Seconds;
 
-/// A case whose output was right.
-pub(super) struct Verified<'a> {
-    pub case: &'a Case,
-    pub kernel: &'a Kernel,
-    /// The profile's costs, if predictions come from one.
-    pub stored: Option<&'a CalibratedKernel>,
-    pub floor: Option<f64>,
-}
+/// A step gets the rounds that fill this time, since a long sample averages much noise by itself.
+const STEP_SAMPLES_S: f64 = 0.5;
+/// Enough for a verdict where a third of them are disturbed.
+const FEWEST_STEP_ROUNDS: usize = 12;
 
 pub(super) struct FamilyCheck<'a> {
     pub plan: Plan,
-    /// Each case with its job and the index of its variant.
-    cases: Vec<(&'a Verified<'a>, usize, usize)>,
+    cases: Vec<Placed<'a>>,
     tolerance: f64,
+}
+
+/// A case with its job, and the index of each part's variant.
+struct Placed<'a> {
+    one: &'a Verified<'a>,
+    job: usize,
+    variants: Vec<usize>,
 }
 
 /// A variant's parameters in each round, and overall.
@@ -39,15 +46,21 @@ impl<'a> FamilyCheck<'a> {
         probes: &[Probe],
         tolerance: f64,
     ) -> Result<Self> {
-        let units: Vec<_> = cases.iter().map(|one| one.kernel.unit).collect();
-        let tested: Vec<_> = cases.iter().map(|one| one.case.workload.clone()).collect();
+        let parts = || cases.iter().flat_map(|one| &one.parts);
+        let mut units: Vec<_> = parts().map(|part| part.kernel.unit).collect();
+        // Its roof bounds the work of a step that has no kernel.
+        units.extend(cases.iter().any(|one| one.case.step().is_some()).then_some(Unit::FmaF32));
+        let tested: Vec<_> = parts().map(|part| part.workload.clone()).collect();
         let mut plan = Plan::for_units(probes, &units)?;
-        let place = |one: &&'a Verified<'a>| {
-            let variant = plan.add_variant(one.kernel, || match one.stored {
-                Some(_) => Vec::new(),
-                None => one.kernel.calibration_shapes(&tested),
-            });
-            (*one, plan.add(one.kernel, &one.case.workload), variant)
+        let place = |&one: &&'a Verified<'a>| {
+            let variant = |part: &Part| {
+                plan.add_variant(part.kernel, || match part.stored {
+                    Some(_) => Vec::new(),
+                    None => part.kernel.calibration_shapes(&tested),
+                })
+            };
+            let variants = one.parts.iter().map(variant).collect();
+            Placed { one, job: plan.add_job(one.job()), variants }
         };
         let cases = cases.iter().map(place).collect();
         Ok(Self { plan, cases, tolerance })
@@ -55,13 +68,20 @@ impl<'a> FamilyCheck<'a> {
 
     /// The results in the order of the cases, and the samples that they rest on.
     pub(super) fn run(&self, sampler: &mut Sampler) -> Result<(Vec<CaseResult>, Screened)> {
-        let mut samples = sampler.take_rounds(&self.jobs_of(|_| true), ROUNDS)?;
+        let steps = self.cases.iter().filter(|placed| placed.one.case.step().is_some());
+        let steps_s: f64 = steps.map(|placed| sampler.call_time(placed.job).get()).sum();
+        let rounds = match steps_s > 0.0 {
+            true => ((STEP_SAMPLES_S / steps_s) as usize).clamp(FEWEST_STEP_ROUNDS, ROUNDS),
+            false => ROUNDS,
+        };
+        let mut samples = sampler.take_rounds(&self.jobs_of(|_| true), rounds)?;
         let mut results = self.judge(&samples);
         let open: Vec<bool> = (results.iter())
             .map(|result| matches!(result.verdict, Verdict::Fail | Verdict::Inconclusive))
             .collect();
         if open.contains(&true) {
-            samples = sampler.take_rounds(&self.jobs_of(|index| open[index]), EXTRA_ROUNDS)?;
+            let extra_rounds = EXTRA_ROUNDS * rounds / ROUNDS;
+            samples = sampler.take_rounds(&self.jobs_of(|index| open[index]), extra_rounds)?;
             for (index, pooled) in self.judge(&samples).into_iter().enumerate() {
                 if open[index] {
                     results[index] = pooled;
@@ -71,43 +91,52 @@ impl<'a> FamilyCheck<'a> {
         Ok((results, samples))
     }
 
-    /// The jobs of the chosen cases and of their calibration shapes.
     fn jobs_of(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<usize> {
-        (self.cases.iter().enumerate())
-            .filter(|(index, _)| is_chosen(*index))
-            .flat_map(|(_, (_, job, variant))| self.plan.variants[*variant].jobs().chain([*job]))
-            .collect()
+        let chosen = self.cases.iter().enumerate().filter(|(index, _)| is_chosen(*index));
+        chosen.flat_map(|(_, placed)| self.jobs_behind(placed)).collect()
+    }
+
+    /// The case's own job, and those of its calibration shapes.
+    fn jobs_behind(&self, placed: &Placed) -> impl Iterator<Item = usize> {
+        let shapes = placed.variants.iter().flat_map(|index| self.plan.variants[*index].jobs());
+        shapes.chain([placed.job])
     }
 
     fn judge(&self, samples: &Screened) -> Vec<CaseResult> {
         let fits: Vec<Fits> = (self.plan.variants.iter())
             .map(|one| Fits { rounds: one.fit_rounds(samples), overall: one.calibrated(samples) })
             .collect();
-        let result = |&(one, job, variant): &(&Verified, usize, usize)| {
-            let evidence = self.evidence(one, job, variant, &fits[variant], samples);
-            self.result(one, &evidence, one.stored.or(fits[variant].overall.as_ref()))
+        let result = |placed: &Placed| {
+            let own: Vec<&Fits> = placed.variants.iter().map(|index| &fits[*index]).collect();
+            let evidence = self.evidence(placed, &own, samples);
+            CaseResult {
+                limiting_term: limiting_term(placed.one, &own),
+                ..self.result(placed.one, &evidence)
+            }
         };
         self.cases.iter().map(result).collect()
     }
 
-    fn evidence(
-        &self,
-        one: &Verified,
-        job: usize,
-        variant: usize,
-        fits: &Fits,
-        samples: &Screened,
-    ) -> Evidence {
-        let workload = &one.case.workload;
-        let terms = one.kernel.terms(workload);
-        let stored_s = one.stored.map(|stored| predict(&terms, &stored.parameters(workload)).get());
-        let live_s = fits.rounds.predictions_s(&terms);
-        let ratio = |round: usize| {
-            let predicted_s = stored_s.or_else(|| *live_s.get(round)?)?;
-            Some(samples.clean(round, job)? / predicted_s)
-        };
+    /// `fits` has those of each part's variant.
+    fn evidence(&self, placed: &Placed, fits: &[&Fits], samples: &Screened) -> Evidence {
+        let Placed { one, job, .. } = *placed;
         // Only the rounds that the case was in, so that its roof saw the same device as it did.
         let own_rounds = 0..samples.rounds_with(job);
+        let predictions_s = |(part, fits): (&Part, &&Fits)| {
+            let terms = part.kernel.terms(part.workload);
+            match part.stored.map(|stored| predict(&terms, &stored.parameters(part.workload))) {
+                Some(time) => vec![Some(time.get()); own_rounds.end],
+                None => fits.rounds.predictions_s(&terms),
+            }
+        };
+        let calls_s: Vec<_> = one.parts.iter().zip(fits).map(predictions_s).collect();
+        let ratio = |round: usize| {
+            let of_part = |(part, call_s): (&Part, &Vec<Option<f64>>)| {
+                Some((*call_s.get(round)?)? * part.calls as f64)
+            };
+            let predicted_s = one.parts.iter().zip(&calls_s).map(of_part).sum::<Option<f64>>()?;
+            Some(samples.clean(round, job)? / predicted_s)
+        };
         let usual = self
             .plan
             .roofs(|probe| median(own_rounds.clone().filter_map(|r| samples.clean(r, probe))));
@@ -115,29 +144,19 @@ impl<'a> FamilyCheck<'a> {
         Evidence {
             ratios: own_rounds.clone().filter_map(ratio).collect(),
             times: samples.clean_times(job).collect(),
-            bound: usual.bound(workload, one.kernel.unit),
-            least_possible: best.least_possible(workload, one.kernel.unit),
+            bound: one.total(|part| usual.bound(part.workload, part.kernel.unit)),
+            least_possible: one.total(|part| best.least_possible(part.workload, part.kernel.unit)),
             floor: one.floor,
-            shortest_in_range: one.kernel.shortest_in_range(),
-            disturbance: samples.main_disturbance(self.plan.variants[variant].jobs().chain([job])),
+            budget: one.case.subject.budget().time,
+            shortest_in_range: one.parts[0].kernel.shortest_in_range(),
+            disturbance: samples.main_disturbance(self.jobs_behind(placed)),
         }
     }
 
-    fn result(
-        &self,
-        one: &Verified,
-        evidence: &Evidence,
-        costs: Option<&CalibratedKernel>,
-    ) -> CaseResult {
+    fn result(&self, one: &Verified, evidence: &Evidence) -> CaseResult {
         let (verdict, reason) = evidence.judge(self.tolerance);
         let measured = median(evidence.times.iter().copied()).map(Seconds::new);
         let ratio = median(evidence.ratios.iter().copied());
-        let limiting_term = costs.and_then(|costs| {
-            let terms = one.kernel.terms(&one.case.workload);
-            let times = term_times(&terms, &costs.parameters(&one.case.workload));
-            let largest = terms.iter().zip(times).max_by(|a, b| a.1.get().total_cmp(&b.1.get()));
-            largest.map(|(term, _)| term.name.to_owned())
-        });
         CaseResult {
             bound_s: evidence.bound,
             // Each round has its own prediction. This is theirs at the speed of the median sample.
@@ -148,9 +167,26 @@ impl<'a> FamilyCheck<'a> {
             clean_ratios: evidence.ratios.len(),
             roof_fraction: evidence.bound.zip(measured).map(|(bound, time)| bound / time),
             floor: one.floor,
-            limiting_term,
             reason,
             ..CaseResult::untimed(one.case, verdict, "")
         }
     }
+}
+
+/// The term with the largest part of the prediction. In a step it is that of one operator.
+fn limiting_term(one: &Verified, fits: &[&Fits]) -> Option<String> {
+    let mut times_s = BTreeMap::<_, f64>::new();
+    for (part, fits) in one.parts.iter().zip(fits) {
+        let (terms, costs) =
+            (part.kernel.terms(part.workload), part.stored.or(fits.overall.as_ref())?);
+        for (term, time) in terms.iter().zip(term_times(&terms, &costs.parameters(part.workload))) {
+            *times_s.entry((part.workload.op(), term.name)).or_default() +=
+                time.get() * part.calls as f64;
+        }
+    }
+    let ((op, name), _) = times_s.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some(match one.case.subject {
+        Subject::Workload(_) => name.to_owned(),
+        Subject::Step(..) => format!("{op} {name}"),
+    })
 }

@@ -10,10 +10,12 @@ mod run;
 mod runner;
 mod sampler;
 mod session;
+mod subject;
 mod suite;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod verified;
 
 pub use benchmark::Benchmark;
 pub use case::{Case, CaseResult};

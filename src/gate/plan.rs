@@ -42,7 +42,12 @@ impl Plan {
 
     /// Returns the job's index.
     pub(super) fn add(&mut self, kernel: &Kernel, workload: &Workload) -> usize {
-        self.jobs.push(Job::Kernel(kernel.clone(), workload.clone()));
+        self.add_job(Job::Kernel(kernel.clone(), workload.clone()))
+    }
+
+    /// Returns its index.
+    pub(super) fn add_job(&mut self, job: Job) -> usize {
+        self.jobs.push(job);
         self.jobs.len() - 1
     }
 

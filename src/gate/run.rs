@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{CaseResult, Verdict};
-use crate::device::{Calibration, DeviceState};
+use crate::device::{Calibration, DeviceState, Level, Profile};
 use crate::error::{Error, Result};
 use crate::file;
 use crate::format::Format;
@@ -32,6 +32,9 @@ pub(crate) struct Summary {
     pub fail: usize,
     pub inconclusive: usize,
     pub skipped: usize,
+    /// Those of the skipped that were too short to be judged apart from their step.
+    #[serde(skip)]
+    pub left_to_steps: usize,
 }
 
 impl Summary {
@@ -42,11 +45,13 @@ impl Summary {
             fail: count(Verdict::Fail),
             inconclusive: count(Verdict::Inconclusive),
             skipped: count(Verdict::Skipped),
+            left_to_steps: cases.iter().filter(|case| case.is_left_to_step()).count(),
         }
     }
 
     pub(crate) fn outcome(self, rules: Rules) -> Outcome {
-        let too_few = self.pass == 0 || self.pass < self.inconclusive + self.skipped;
+        let too_few =
+            self.pass == 0 || self.pass < self.inconclusive + self.skipped - self.left_to_steps;
         if self.fail > 0 {
             Outcome::Failed
         } else if too_few || (rules.strict && self.inconclusive > 0) {
@@ -119,17 +124,25 @@ impl Run {
     /// The counts of each format's cases.
     pub(crate) fn by_format(&self) -> BTreeMap<Format, Summary> {
         let summary = |format| {
-            let own = self.cases.iter().filter(|case| case.workload.format() == format);
+            let own = self.cases.iter().filter(|case| case.format == Some(format));
             (format, Summary::of(&own.collect::<Vec<_>>()))
         };
-        let formats: BTreeSet<Format> =
-            self.cases.iter().map(|case| case.workload.format()).collect();
+        let formats: BTreeSet<Format> = self.cases.iter().filter_map(|case| case.format).collect();
         formats.into_iter().map(summary).collect()
     }
 
-    /// The share of the cases that passed or failed. A skipped case counts against it.
+    /// The share of the cases that passed or failed. A skipped case counts against it, unless it is
+    /// a shape that is too short to be judged apart from its step.
     pub fn conclusive_share(&self) -> f64 {
-        (self.summary.pass + self.summary.fail) as f64 / self.cases.len().max(1) as f64
+        let Summary { pass, fail, left_to_steps, .. } = self.summary;
+        (pass + fail) as f64 / (self.cases.len() - left_to_steps).max(1) as f64
+    }
+
+    /// The roofs and the kernels' costs that were measured beside the cases, if any were timed.
+    pub fn profile(&self) -> Option<Profile> {
+        let has_roofs = |one: &&Calibration| one.roofs.fastest(Level::Dram).is_some();
+        let calibrations = Vec::from_iter(self.calibrations.iter().filter(has_roofs).cloned());
+        (!calibrations.is_empty()).then(|| Profile::new(calibrations))
     }
 
     /// Writes the run as JSON, whole or not at all.

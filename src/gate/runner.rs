@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use super::run::Rules;
 use super::session::Session;
+use super::subject::{Budget, Subject};
 use super::{Benchmark, Case, Run, Suite};
 use crate::backend::{Backend, Device};
 use crate::device::{DeviceSize, DeviceState, Profile};
 use crate::error::{Error, Result};
+use crate::network::Step;
 use crate::op::{Family, Workload};
 use crate::progress::Progress;
 use crate::timing::{MachineLock, require_optimised_build};
@@ -81,14 +84,17 @@ impl Gate {
     /// The suite's cases on this device. It opens the device to learn its size, and times nothing.
     pub fn cases(&self, suite: &Suite) -> Result<Vec<Case>> {
         let thread_counts = self.device.thread_counts(self.threads)?;
-        let mut cases = Vec::new();
-        for workload in suite.workloads(self.size()?) {
-            cases.extend(thread_counts.iter().map(|threads| Case {
-                embedded: suite.is_embedded(),
-                ..Case::new(&self.device.to_string(), workload.clone(), *threads)
-            }));
-        }
-        Ok(cases)
+        Ok(cases_of(suite, &self.device.to_string(), self.size()?, &thread_counts))
+    }
+
+    /// Runs all the kernels of a step in order, and holds their total to its prediction. The run has
+    /// that one case. A CPU runs on the threads that were set, or else on all of them.
+    pub fn check_step(&self, step: &Step) -> Result<Run> {
+        let threads = self.device.thread_counts(self.threads)?.pop().flatten();
+        // An absent device is reported at once, and not after a wait for the lock.
+        self.size()?;
+        let subject = Subject::Step(Arc::new(step.clone()), Budget::default());
+        self.check(&[Case::new(&self.device.to_string(), subject, threads)])
     }
 
     /// Checks these cases. It waits for any other process that is timing on this machine.
@@ -220,6 +226,27 @@ impl Gate {
         }
         Ok(Profile::new(calibrations))
     }
+}
+
+/// A step's time is held to its budget on the last and largest of `thread_counts`.
+pub(super) fn cases_of(
+    suite: &Suite,
+    device: &str,
+    size: DeviceSize,
+    thread_counts: &[Option<usize>],
+) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for entry in suite.entries(size) {
+        for threads in thread_counts {
+            let mut subject = entry.subject.clone();
+            if let Subject::Step(_, budget) = &mut subject {
+                budget.time = budget.time.filter(|_| Some(threads) == thread_counts.last());
+            }
+            let case = Case::new(device, subject, *threads);
+            cases.push(Case { embedded: suite.is_embedded(), in_step: entry.in_step, ..case });
+        }
+    }
+    cases
 }
 
 impl fmt::Debug for Gate {

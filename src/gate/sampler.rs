@@ -7,6 +7,7 @@ use crate::backend::{Backend, Request};
 use crate::device::{DeviceSize, Probe};
 use crate::error::{Error, Result};
 use crate::timing::{Pace, Rounds, Sample, Screened, WarmUp};
+use crate::units::Seconds;
 
 pub(super) const ROUNDS: usize = 30;
 /// The one block that follows if the first leaves anything open.
@@ -15,6 +16,9 @@ pub(super) const EXTRA_ROUNDS: usize = 45;
 const SAMPLE_S: f64 = 0.6e-3;
 /// On a GPU, the sentinel is sampled after this many other samples.
 const SENTINEL_SPACING: usize = 4;
+/// Beside a family's cases on a CPU, a probe is in one of this many rounds. Only its median and its
+/// best are used, and in every round the probes would take a third of the run.
+pub(super) const CPU_PROBE_SPACING: usize = 3;
 /// Samples of each warm-up probe in one call to the backend, which keeps it busy between them.
 const WARM_UP_BATCH: usize = 8;
 
@@ -27,8 +31,12 @@ pub(super) struct Sampler<'a> {
     plan: &'a Plan,
     /// The calls in one sample of each job.
     calls: Vec<u32>,
+    /// The time of one of them, when the samples were sized.
+    call_times: Vec<Seconds>,
     /// A GPU cannot tell when it is shared, so a bandwidth probe keeps watch.
     sentinel: Option<usize>,
+    /// A probe is in one of this many rounds.
+    pub probe_spacing: usize,
     rounds: Rounds,
     random: fastrand::Rng,
 }
@@ -43,7 +51,9 @@ impl<'a> Sampler<'a> {
             backend,
             plan,
             calls: vec![1; plan.jobs.len()],
+            call_times: vec![Seconds::default(); plan.jobs.len()],
             sentinel: Some(plan.memory_probe()?.0).filter(|_| size.is_gpu()),
+            probe_spacing: 1,
             rounds: Rounds::default(),
             random: fastrand::Rng::with_seed(plan.jobs.len() as u64),
         };
@@ -63,7 +73,7 @@ impl<'a> Sampler<'a> {
                 let busy =
                     |(job, one): (&usize, &Sample)| one.time.get() * f64::from(self.calls[*job]);
                 let call_s = beat.iter().map(|sample| sample.time.get()).sum();
-                let whole = Sample { time: crate::Seconds::new(call_s), ..beat[0] };
+                let whole = Sample { time: Seconds::new(call_s), ..beat[0] };
                 warm_up.add(whole, pacers.iter().zip(beat).map(busy).sum());
             }
             match warm_up.settled() {
@@ -77,15 +87,24 @@ impl<'a> Sampler<'a> {
         Ok(true)
     }
 
+    /// Roughly, from the warm-up.
+    pub(super) fn call_time(&self, job: usize) -> Seconds {
+        self.call_times[job]
+    }
+
     /// Adds `count` rounds of these jobs and the probes, and gives all rounds so far.
     pub(super) fn take_rounds(&mut self, jobs: &[usize], count: usize) -> Result<Screened> {
-        let probes = self.plan.probes.iter().map(|(job, _)| job);
-        let mut jobs: Vec<usize> = jobs.iter().chain(probes).copied().collect();
+        let probes: Vec<usize> = self.plan.probes.iter().map(|(job, _)| *job).collect();
+        let mut jobs = [jobs, &probes].concat();
         jobs.sort_unstable();
         jobs.dedup();
         jobs.retain(|job| Some(*job) != self.sentinel);
-        for _ in 0..count {
+        for round in 0..count {
             self.random.shuffle(&mut jobs);
+            let is_due = |job: &usize| {
+                !probes.contains(job) || (round + job).is_multiple_of(self.probe_spacing)
+            };
+            let jobs: Vec<usize> = jobs.iter().copied().filter(is_due).collect();
             let watched = |some: &[usize]| [some, self.sentinel.as_slice()].concat();
             let rest = jobs.chunks(SENTINEL_SPACING).flat_map(watched);
             let order: Vec<usize> = self.sentinel.into_iter().chain(rest).collect();
@@ -102,6 +121,7 @@ impl<'a> Sampler<'a> {
             for (job, sample) in jobs.iter().zip(self.time(jobs)?) {
                 let calls = (SAMPLE_S / sample.time.get()).ceil() as u32;
                 self.calls[*job] = calls.max(self.calls[*job]).min(most);
+                self.call_times[*job] = sample.time;
             }
         }
         Ok(())

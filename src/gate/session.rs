@@ -1,12 +1,13 @@
 //! One open backend, from its self-test to its last family.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::family::{FamilyCheck, Verified};
+use super::family::FamilyCheck;
 use super::floors::Floors;
 use super::plan::{Plan, has_unit};
-use super::sampler::{EXTRA_ROUNDS, Paces, ROUNDS, Sampler};
+use super::sampler::{CPU_PROBE_SPACING, EXTRA_ROUNDS, Paces, ROUNDS, Sampler};
 use super::verdict::remedy;
+use super::verified::{Part, Verified};
 use super::{Case, CaseResult, Verdict};
 use crate::backend::Backend;
 use crate::device::{
@@ -14,7 +15,7 @@ use crate::device::{
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Format;
-use crate::op::{Family, Workload};
+use crate::op::{Family, Op, Workload};
 use crate::timing::{Estimate, Screened, median};
 use crate::units::Seconds;
 
@@ -36,6 +37,8 @@ pub(super) struct Session<'a> {
     /// The clean times of each probe, over all families.
     probe_times: HashMap<Probe, Vec<f64>>,
     calibrated: Vec<CalibratedKernel>,
+    /// What is wrong with the output of each workload that a case has run, if anything.
+    faults: HashMap<Workload, Option<String>>,
 }
 
 impl<'a> Session<'a> {
@@ -53,6 +56,7 @@ impl<'a> Session<'a> {
             paces: Paces::new(),
             probe_times: HashMap::new(),
             calibrated: Vec::new(),
+            faults: HashMap::new(),
         }
     }
 
@@ -65,15 +69,13 @@ impl<'a> Session<'a> {
     ) -> Result<Vec<CaseResult>> {
         let mut results = Vec::new();
         for case in cases {
-            results.push(match self.backend.check_fits(&case.workload) {
-                Ok(()) => None,
-                Err(error) if case.embedded && error.kind() == ErrorKind::Input => {
-                    Some(CaseResult::untimed(case, Verdict::Skipped, error))
-                }
-                Err(error) => return Err(error),
+            results.push(match case.subject.memory_excess() {
+                Some(excess) => Some(CaseResult::untimed(case, Verdict::Fail, excess)),
+                None => self.check_fits(case).err().map(|e| too_large(case, e)).transpose()?,
             });
         }
-        let families: BTreeSet<Family> = cases.iter().map(|case| case.workload.family()).collect();
+        let calls = cases.iter().flat_map(|case| case.subject.calls());
+        let families: BTreeSet<Family> = calls.map(|(workload, _)| workload.family()).collect();
         if let Some(stored) = stored {
             self.backend.adopt(&Vec::from_iter(stored.kernels.iter().map(|one| &one.kernel)));
         }
@@ -95,14 +97,22 @@ impl<'a> Session<'a> {
             (self.report)(if results[index].is_some() { Self::STEPS_A_CASE } else { 1 }, "");
         }
 
-        for family in families {
-            let own = verified.iter().filter(|(_, one)| one.case.rounds_of == family);
-            let (indices, own): (Vec<usize>, Vec<_>) = own.map(|(at, one)| (*at, one)).unzip();
-            if own.is_empty() {
-                continue;
-            }
-            (self.report)(0, &format!("timing {family}"));
-            let timed = self.time_family(&own, tolerance).map_err(|e| e.context(family))?;
+        // Each family's cases share their rounds. The steps follow, one by one.
+        let mut groups = BTreeMap::<_, (Vec<usize>, Vec<&Verified>)>::new();
+        for (index, one) in &verified {
+            let (indices, own) = groups.entry(one.case.rounds_of.ok_or(*index)).or_default();
+            indices.push(*index);
+            own.push(one);
+        }
+        for (key, (indices, own)) in groups {
+            let name =
+                key.map_or_else(|_| own[0].case.subject.label(), |family| family.to_string());
+            (self.report)(0, &format!("timing {name}"));
+            let timed = match self.time_family(&own, tolerance) {
+                // Only now is it known what a step needs with its pools.
+                Err(error) if key.is_err() => vec![too_large(own[0].case, error.context(name))?],
+                timed => timed.map_err(|error| error.context(name))?,
+            };
             for (index, result) in indices.into_iter().zip(timed) {
                 results[index] = Some(result);
             }
@@ -170,6 +180,17 @@ impl<'a> Session<'a> {
         Ok(kernels)
     }
 
+    fn check_fits(&self, case: &Case) -> Result<()> {
+        let memory = self.state.memory_bytes;
+        if let Some(step) = case.step().filter(|step| step.memory() > memory) {
+            let (label, needed, id) = (step.label(), step.memory(), &self.state.id);
+            return Err(Error::input(format!(
+                "`{label}` needs {needed} of memory, and {id} has {memory}"
+            )));
+        }
+        case.subject.calls().iter().try_for_each(|(workload, _)| self.backend.check_fits(workload))
+    }
+
     /// The case ready to be timed, or its verdict if it is not to be.
     fn admit<'c>(
         &mut self,
@@ -178,31 +199,51 @@ impl<'a> Session<'a> {
         profile: Option<&'c Calibration>,
         floors: &Floors,
     ) -> Result<Result<Verified<'c>, (Verdict, String)>> {
-        let (workload, family) = (&case.workload, case.workload.family());
-        let Some(kernel) = Kernel::select(kernels, workload) else {
-            let some = kernels.iter().any(|kernel| kernel.family == family);
-            let what = if some { "this shape of " } else { "" };
-            let why = format!("{} has no kernel for {what}{family}", self.state.id);
-            return Ok(Err((Verdict::Skipped, why)));
+        let mut parts = Vec::new();
+        for (workload, calls) in case.subject.calls() {
+            let family = workload.family();
+            let Some(kernel) = Kernel::select(kernels, workload) else {
+                let some = kernels.iter().any(|kernel| kernel.family == family);
+                let what = if some { "this shape of " } else { "" };
+                let why = format!("{} has no kernel for {what}{family}", self.state.id);
+                return Ok(Err((Verdict::Skipped, in_case(case, workload, &why))));
+            };
+            let stored = profile.and_then(|profile| profile.find(kernel));
+            if profile.is_some() && stored.is_none() {
+                return Err(Error::input(format!(
+                    "the profile lacks this build's kernel `{}` for {family}; run `rooftest \
+                     calibrate` again",
+                    kernel.variant
+                )));
+            }
+            parts.push(Part { workload, calls, kernel, stored });
+        }
+        for Part { workload, kernel, .. } in &parts {
+            if !self.faults.contains_key(workload) {
+                let fault = self.verify(kernel, workload)?;
+                self.faults.insert((*workload).clone(), fault);
+            }
+            if let Some(wrong) = &self.faults[*workload] {
+                return Ok(Err((Verdict::Fail, in_case(case, workload, wrong))));
+            }
+        }
+        let is_fitted = |part: &Part| {
+            part.stored
+                .is_some_and(|own| own.shapes.iter().any(|one| one.workload == *part.workload))
         };
-        let stored = profile.and_then(|profile| profile.find(kernel));
-        if profile.is_some() && stored.is_none() {
-            return Err(Error::input(format!(
-                "the profile lacks this build's kernel `{}` for {family}; run `rooftest calibrate` \
-                 again",
-                kernel.variant
-            )));
-        }
-        if let Some(wrong) = self.verify(kernel, workload)? {
-            return Ok(Err((Verdict::Fail, wrong)));
-        }
-        if stored.is_some_and(|stored| stored.shapes.iter().any(|one| one.workload == *workload)) {
-            let why = "the profile was calibrated on this very shape, so it proves nothing here";
+        if parts.iter().all(is_fitted) {
+            let why = match parts.is_empty() {
+                true => "none of its operators has a kernel",
+                false => "the profile was calibrated on this very shape, so it proves nothing here",
+            };
             return Ok(Err((Verdict::Skipped, why.to_owned())));
         }
         // On several threads a shared host's bandwidth wanders too far for a floor to hold.
-        let has_floor = kernel.is_large(workload) && self.state.threads.is_none_or(|n| n == 1);
-        Ok(Ok(Verified { case, kernel, stored, floor: has_floor.then(|| floors.share(kernel)) }))
+        let is_steady = self.state.threads.is_none_or(|threads| threads == 1);
+        let is_large = |one: &&Workload| parts[0].kernel.is_large(one) && !one.skips_input();
+        let large = case.workload().filter(|_| is_steady).filter(is_large);
+        let floor = large.map(|_| floors.share(parts[0].kernel));
+        Ok(Ok(Verified { case, parts, floor }))
     }
 
     /// What is wrong with the kernel's output, if anything.
@@ -224,6 +265,9 @@ impl<'a> Session<'a> {
         let mut sampler = Sampler::prepare(self.backend, &check.plan, self.state.size)?;
         if !sampler.warm_up(&mut self.paces)? {
             return all(Verdict::Inconclusive, NEVER_SETTLED);
+        }
+        if !self.state.size.is_gpu() && cases[0].case.step().is_none() {
+            sampler.probe_spacing = CPU_PROBE_SPACING;
         }
         let (results, samples) = check.run(&mut sampler)?;
         drop(sampler);
@@ -259,11 +303,17 @@ impl<'a> Session<'a> {
         for (job, probe) in &plan.probes {
             self.probe_times.entry(*probe).or_default().extend(samples.clean_times(*job));
         }
-        self.calibrated.extend(plan.variants.iter().filter_map(|one| one.calibrated(samples)));
+        for fresh in plan.variants.iter().filter_map(|one| one.calibrated(samples)) {
+            // A step calibrates again what its families did.
+            if self.calibrated.iter().all(|known| known.kernel != fresh.kernel) {
+                self.calibrated.push(fresh);
+            }
+        }
     }
 
     fn with_kernel(&self, result: CaseResult, kernels: &[Kernel]) -> CaseResult {
-        let Some(kernel) = Kernel::select(kernels, &result.workload) else { return result };
+        let kernel = result.workload().and_then(|workload| Kernel::select(kernels, workload));
+        let Some(kernel) = kernel else { return result };
         let mut faster = units_by_speed(kernel.family).iter().take_while(|u| **u != kernel.unit);
         CaseResult {
             variant: Some(kernel.variant.clone()),
@@ -274,11 +324,24 @@ impl<'a> Session<'a> {
     }
 }
 
+/// An embedded case that does not fit is skipped. Any other error ends the run.
+fn too_large(case: &Case, error: Error) -> Result<CaseResult> {
+    match case.embedded && error.kind() == ErrorKind::Input {
+        true => Ok(CaseResult::untimed(case, Verdict::Skipped, error)),
+        false => Err(error),
+    }
+}
+
+/// A finding about one workload, which in a step must be named.
+fn in_case(case: &Case, workload: &Workload, finding: &str) -> String {
+    case.step().map_or(finding.to_owned(), |_| format!("`{workload}`: {finding}"))
+}
+
 /// The units that could do a family's products in its own precision, fastest first, down to the
 /// last that is faster than f32 arithmetic.
 fn units_by_speed(family: Family) -> &'static [Unit] {
     match family.format {
-        _ if !family.op.has_weights() => &[],
+        _ if !(family.op.has_weights() || family.op == Op::Attention) => &[],
         Format::Tf32 => &[Unit::TensorTf32],
         Format::F16 => &[Unit::TensorF16, Unit::FmaF16],
         Format::Bf16 => &[Unit::TensorBf16],

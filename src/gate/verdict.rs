@@ -15,7 +15,7 @@ const ROOF_MARGIN: f64 = 1.1;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Right, predicted, possible and near the roof.
+    /// Right, predicted, possible, near the roof and within any budget.
     Pass,
     /// The output is wrong, or the time is beyond doubt outside what is asserted.
     Fail,
@@ -48,6 +48,7 @@ pub(super) struct Evidence {
     /// The bound under the probes' best times, for the bytes really touched.
     pub least_possible: Option<Seconds>,
     pub floor: Option<f64>,
+    pub budget: Option<Seconds>,
     pub shortest_in_range: Seconds,
     pub disturbance: Option<Disturbance>,
 }
@@ -69,12 +70,18 @@ impl Evidence {
         let Some((ratio, time)) = Estimate::of(&self.ratios).zip(Estimate::of(&self.times)) else {
             return unsure(&format!("only {} rounds were clean", self.ratios.len()));
         };
-        if time.median.max(time.median / ratio.median) < self.shortest_in_range.get() {
+        let is_short = time.median.max(time.median / ratio.median) < self.shortest_in_range.get();
+        if is_short && self.within_budget(time).is_none() {
             let shortest = self.shortest_in_range;
             let reason = format!("outside the kernel's range, which begins at {shortest}");
             return (Verdict::Skipped, Some(reason));
         }
-        let misses = [self.possible(time), predicted(ratio, tolerance), self.near_the_roof(time)];
+        let misses = [
+            self.possible(time),
+            predicted(ratio, tolerance),
+            self.near_the_roof(time),
+            self.within_budget(time),
+        ];
         let (certain, doubtful): (Vec<_>, Vec<_>) =
             misses.into_iter().flatten().partition(|miss| miss.certain);
         if !certain.is_empty() {
@@ -95,6 +102,15 @@ impl Evidence {
             certain: time.high * ROOF_MARGIN < least,
             finding: format!("beats the roof by {:.0}%", (least / time.median - 1.0) * 100.0),
             likely_cause: "its data stayed in a cache, or the count, probe or timer is wrong",
+        })
+    }
+
+    fn within_budget(&self, time: Estimate) -> Option<Miss> {
+        let budget = self.budget?;
+        (time.median > budget.get()).then(|| Miss {
+            certain: time.low > budget.get(),
+            finding: format!("takes {}, over its budget of {budget}", Seconds::new(time.median)),
+            likely_cause: "`rooftest model` shows which operators take the time",
         })
     }
 

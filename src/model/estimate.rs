@@ -111,6 +111,10 @@ impl Estimate {
         let main = (Level::Dram, roofs.bandwidth, roofs.memory);
         let too_large = (roofs.memory.filter(|memory| footprint > *memory))
             .map(|memory| format!("its {footprint} do not fit in the device's {memory}"));
+        let skips = workload.skips_input().then(|| {
+            let (touched, all) = (workload.touched(), workload.cost().bytes());
+            format!("it touches only {touched} of its {all}, so a kernel may beat the bound")
+        });
         Self {
             unit,
             bound,
@@ -118,7 +122,7 @@ impl Estimate {
             levels: roofs.levels.iter().copied().chain([main]).map(level).collect(),
             advice: advise(workload, bound, roofs),
             predicted: None,
-            warnings: too_large.into_iter().collect(),
+            warnings: too_large.into_iter().chain(skips).collect(),
         }
     }
 

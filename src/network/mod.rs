@@ -53,8 +53,12 @@ impl Network {
     /// A preset, or else a path: a Hugging Face `config.json`, its folder, or a YAML list of
     /// layers. A preset's name is never taken for a file; `./gpt2` is one.
     pub fn load(preset_or_path: impl AsRef<Path>) -> Result<Self> {
-        let path = preset_or_path.as_ref();
-        let given = path.to_string_lossy();
+        Self::load_from(Path::new(""), preset_or_path.as_ref())
+    }
+
+    /// The same, with a relative path starting at `folder`.
+    pub(crate) fn load_from(folder: &Path, preset_or_path: &Path) -> Result<Self> {
+        let (given, path) = (preset_or_path.to_string_lossy(), &folder.join(preset_or_path));
         if let Some((file_name, text)) = presets::find(&given) {
             return Self::parse(text, Path::new(file_name));
         }

@@ -280,6 +280,11 @@ impl Workload {
         )
     }
 
+    /// Whether a window, a stride or sparsity passes over so much that a kernel can beat the bound.
+    pub(crate) fn skips_input(&self) -> bool {
+        (self.touched().get() as f64) < 0.9 * self.footprint.get() as f64
+    }
+
     pub(crate) fn inputs(&self) -> Vec<Operand> {
         self.shape.operator().inputs(self.format, self.act)
     }

@@ -18,17 +18,17 @@ impl fmt::Display for CaseResult {
         }
         write!(
             f,
-            "\n  predicted {}, measured {} ({}), bound {} ({} of the roof)\
-             \n  kernel {} on {}, limited by {}",
+            "\n  predicted {}, measured {} ({}), bound {} ({} of the roof)\n  ",
             or_dash(self.predicted_s),
             or_dash(self.measured_s),
             signed_percent(self.error),
             or_dash(self.bound_s),
             percent(self.roof_fraction),
-            or_dash(self.variant.as_ref()),
-            or_dash(self.unit),
-            or_dash(self.limiting_term.as_ref()),
-        )
+        )?;
+        if let Some((variant, unit)) = self.variant.as_ref().zip(self.unit) {
+            write!(f, "kernel {variant} on {unit}, ")?;
+        }
+        write!(f, "limited by {}", or_dash(self.limiting_term.as_ref()))
     }
 }
 
@@ -76,8 +76,8 @@ impl Run {
                 let (unit, faster) = case.unit.zip(case.faster_unit)?;
                 // Where memory is the limit, a faster unit would change nothing.
                 let compute = self.calibrations.iter().find(|c| c.device.threads == case.threads);
-                let compute_s = case.workload.cost().flops() / compute?.roofs.rate(unit)?;
-                let family = case.workload.family();
+                let compute_s = case.workload()?.cost().flops() / compute?.roofs.rate(unit)?;
+                let family = case.workload()?.family();
                 (compute_s / case.measured_s? > 0.5)
                     .then(|| format!("{family} runs on {unit}; this device's {faster} is faster"))
             })
@@ -85,13 +85,20 @@ impl Run {
         let mut lines: Vec<String> = warnings.iter().map(|one| format!("warning: {one}")).collect();
         lines.extend(self.notes.iter().chain(&faster_units).map(|note| format!("note: {note}")));
 
+        if self.summary.left_to_steps > 0 {
+            lines.push(format!(
+                "note: {} of the skipped cases are too short to be judged apart from their steps",
+                self.summary.left_to_steps
+            ));
+        }
+
         let verdict = |subject: &dyn fmt::Display, counts: Summary| {
             let outcome = match counts.outcome(self.rules) {
                 Outcome::Passed => "passed",
                 Outcome::Failed => "failed",
                 Outcome::NoVerdict => "has no verdict",
             };
-            let Summary { pass, fail, inconclusive, skipped } = counts;
+            let Summary { pass, fail, inconclusive, skipped, .. } = counts;
             format!(
                 "{subject} {outcome}: {pass} pass, {fail} fail, {inconclusive} inconclusive, {skipped} skipped"
             )

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::format::Format;
 use crate::gate::{CaseResult, Run};
+use crate::op::Workload;
 
 /// A kernel's pace is its bound over its time. One under this share of f16's is not waiting for memory.
 pub(crate) const LEAST_STREAMING_PACE: f64 = 0.8;
@@ -29,17 +30,18 @@ impl Bottleneck {
         // The time of a call less what any call costs, which weighs more in a smaller format.
         let working_s = |case: &CaseResult| {
             let own = calibration.kernels.iter().find(|own| {
-                own.kernel.family == case.workload.family()
+                Some(own.kernel.family) == case.workload().map(Workload::family)
                     && Some(&own.kernel.variant) == case.variant.as_ref()
             });
             let launch_s = own.and_then(|own| own.seconds_per.get("launches")).unwrap_or(&0.0);
             Some(case.measured_s?.get() - launch_s)
         };
         let pace = |case: &CaseResult| Some(case.bound_s?.get() / working_s(case)?);
-        let (cost, roofs) = (case.workload.cost(), &calibration.roofs);
-        let memory = cost.bytes() / roofs.dram_for(&case.workload)?;
-        let is_decoded = case.workload.op().has_weights()
-            && !matches!(case.workload.format(), Format::F32 | Format::Tf32);
+        let workload = case.workload()?;
+        let (cost, roofs) = (workload.cost(), &calibration.roofs);
+        let memory = cost.bytes() / roofs.dram_for(workload)?;
+        let is_decoded =
+            workload.op().has_weights() && !matches!(workload.format(), Format::F32 | Format::Tf32);
         Some(if working_s(case)? < case.measured_s?.get() / 2.0 {
             Self::Launch
         } else if is_decoded && pace(case)? < LEAST_STREAMING_PACE * pace(f16)? {

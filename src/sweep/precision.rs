@@ -76,13 +76,13 @@ fn in_each_format(workload: &Workload) -> Result<Vec<Workload>> {
 
 fn output_error(product: &GaussianProduct, case: &CaseResult) -> Option<f64> {
     let integer = matches!(case.unit?, Unit::DotI8 | Unit::TensorI8);
-    let errors = product.errors(case.workload.family(), integer).ok()?;
+    let errors = product.errors(case.workload()?.family(), integer).ok()?;
     Some(product.relative(errors.iter().map(|error| error.expected())))
 }
 
 impl PrecisionSweep {
     pub(crate) fn of(run: Run) -> Self {
-        let product = run.cases().first().and_then(|case| match case.workload.shape() {
+        let product = run.cases().first().and_then(|case| match case.workload()?.shape() {
             Shape::Matmul(shape) => {
                 Some(GaussianProduct::new(ERROR_ROWS, shape.k.min(ERROR_ROW_LIMIT) as usize))
             }
@@ -90,16 +90,17 @@ impl PrecisionSweep {
         });
         let row = |case: &CaseResult| {
             let is_f16 = |other: &&CaseResult| {
-                other.workload.format() == Format::F16 && other.threads == case.threads
+                other.format == Some(Format::F16) && other.threads == case.threads
             };
             let f16 = run.cases().iter().find(is_f16);
             let speedup =
                 |time: fn(&CaseResult) -> Option<Seconds>| Some(time(f16?)? / time(case)?);
-            Row {
-                format: case.workload.format(),
-                workload: case.workload.clone(),
+            let workload = case.workload()?;
+            Some(Row {
+                format: workload.format(),
+                workload: workload.clone(),
                 threads: case.threads,
-                bytes: case.workload.cost().bytes(),
+                bytes: workload.cost().bytes(),
                 predicted_s: case.predicted_s,
                 measured_s: case.measured_s,
                 bound_speedup: speedup(CaseResult::bound),
@@ -108,9 +109,9 @@ impl PrecisionSweep {
                 output_error: product.as_ref().and_then(|product| output_error(product, case)),
                 limit: f16.and_then(|f16| Bottleneck::of(case, f16, &run)),
                 verdict: case.verdict,
-            }
+            })
         };
-        let mut rows: Vec<Row> = run.cases().iter().map(row).collect();
+        let mut rows: Vec<Row> = run.cases().iter().filter_map(row).collect();
         rows.sort_by_key(|row| row.threads);
         Self { schema: SCHEMA, rows, run }
     }

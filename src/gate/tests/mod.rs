@@ -5,9 +5,11 @@ mod files;
 mod measuring;
 mod record;
 mod scripted;
+mod steps;
 
 use scripted::{Moment, Scripted};
 
+use super::subject::Subject;
 use super::{Case, CaseResult, Gate, Run};
 use crate::backend::Device;
 use crate::error::Result;
@@ -17,10 +19,13 @@ const LARGE: &str = "gemv:n=256,k=256";
 /// Too small to have a floor.
 const SMALL: &str = "gemv:n=128,k=128";
 
+fn case(device: &str, text: &str, threads: Option<usize>) -> Case {
+    Case::new(device, Subject::Workload(text.parse().unwrap()), threads)
+}
+
 fn cases(device: &Scripted, workloads: &[&str]) -> Vec<Case> {
-    let case =
-        |text: &&str| Case::new(&device.state.id, text.parse().unwrap(), device.state.threads);
-    workloads.iter().map(case).collect()
+    let own = |text: &&str| case(&device.state.id, text, device.state.threads);
+    workloads.iter().map(own).collect()
 }
 
 fn check_with(gate: Gate, device: &Scripted, workloads: &[&str]) -> Result<Run> {

@@ -51,7 +51,7 @@ fn a_failure_shows_its_figures_its_limit_and_a_cause() {
 #[test]
 fn results_keep_their_order_across_thread_counts_and_progress_only_grows() {
     let cases: Vec<Case> = [(LARGE, 1), (LARGE, 4), (SMALL, 1), (SMALL, 4)]
-        .map(|(text, threads)| Case::new("cpu", text.parse().unwrap(), Some(threads)))
+        .map(|(text, threads)| case("cpu", text, Some(threads)))
         .into();
     let steps = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&steps);

@@ -21,8 +21,9 @@ pub(super) struct Moment<'a> {
     pub now_s: f64,
     /// How long the whole sample would take undisturbed.
     pub length_s: f64,
-    /// `None` for a probe.
+    /// `None` for a probe or a step.
     pub workload: Option<&'a Workload>,
+    pub is_step: bool,
     pub random: &'a mut fastrand::Rng,
     /// What the nominal time is multiplied by.
     pub slowdown: f64,
@@ -168,6 +169,7 @@ impl Backend for Scripted {
                 now_s: log.now_s,
                 length_s: nominal_s(job) * f64::from(request.calls),
                 workload,
+                is_step: matches!(job, Job::Step(_)),
                 random: &mut self.random,
                 slowdown: 1.0,
                 clock_hz: None,

@@ -62,11 +62,11 @@ impl Gate {
             None => default_size(self.size()?),
         };
         let workloads = workloads(size, format).map_err(|e| e.context(format!("size {size}")))?;
-        let cases = self.cases(&Suite::of(workloads))?;
+        let cases = self.cases(&Suite::of(workloads.clone()))?;
         let threads = cases.last().and_then(Case::threads);
         let on_most_threads = cases.into_iter().filter(|case| case.threads() == threads);
         let cases: Vec<Case> = on_most_threads.map(|case| case.timed_with(family)).collect();
-        Ok(SparsitySweep::of(self.check(&cases)?))
+        Ok(SparsitySweep::of(&workloads[0], self.check(&cases)?))
     }
 }
 
@@ -85,16 +85,16 @@ fn workloads(size: u64, format: Format) -> Result<Vec<Workload>> {
 }
 
 impl SparsitySweep {
-    /// The run's first case is the dense one.
-    fn of(run: Run) -> Self {
+    /// The run's first case is that of the dense `product`.
+    fn of(product: &Workload, run: Run) -> Self {
         let dense = &run.cases()[0];
         let row = |case: &CaseResult| {
-            let Shape::Spmm(shape) = case.workload.shape() else { return None };
+            let Shape::Spmm(shape) = case.workload()?.shape() else { return None };
             let speedup =
                 |time: fn(&CaseResult) -> Option<Seconds>| Some(time(dense)? / time(case)?);
             Some(Row {
                 sparsity: shape.sparsity.get(),
-                times: Times::of(case),
+                times: Times::of(case.workload()?, case),
                 bound_speedup: speedup(CaseResult::bound),
                 predicted_speedup: speedup(CaseResult::predicted),
                 measured_speedup: speedup(CaseResult::measured),
@@ -107,10 +107,10 @@ impl SparsitySweep {
         };
         Self {
             schema: SCHEMA,
-            size: dense.workload.output().rows,
-            format: dense.workload.format(),
+            size: product.output().rows,
+            format: product.format(),
             threads: dense.threads,
-            dense: Times::of(dense),
+            dense: Times::of(product, dense),
             predicted_crossover: crossing(|row| row.predicted_speedup),
             measured_crossover: crossing(|row| row.measured_speedup),
             rows,
@@ -136,9 +136,9 @@ impl SparsitySweep {
 }
 
 impl Times {
-    fn of(case: &CaseResult) -> Self {
+    fn of(workload: &Workload, case: &CaseResult) -> Self {
         let CaseResult { predicted_s, measured_s, verdict, .. } = *case;
-        Self { workload: case.workload.clone(), predicted_s, measured_s, verdict }
+        Self { workload: workload.clone(), predicted_s, measured_s, verdict }
     }
 }
 

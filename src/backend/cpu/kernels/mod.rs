@@ -123,8 +123,17 @@ impl WithIsa for Variants {
                 ];
                 if family.op == Op::Conv2d {
                     let tile_pixels = count(depthwise::TILE_PIXELS);
-                    let schedule = DepthwiseSchedule { threads, lanes, tile_pixels };
-                    variants.push(in_floats("depthwise", CpuSchedule::Depthwise(schedule)));
+                    let regimes = [
+                        ("depthwise", false, false),
+                        ("depthwise_strided", false, true),
+                        ("depthwise_wide", true, false),
+                        ("depthwise_wide_strided", true, true),
+                    ];
+                    variants.extend(regimes.map(|(variant, is_wide, is_strided)| {
+                        let schedule =
+                            DepthwiseSchedule { is_wide, is_strided, threads, lanes, tile_pixels };
+                        in_floats(variant, CpuSchedule::Depthwise(schedule))
+                    }));
                 }
                 variants
             }
@@ -132,6 +141,7 @@ impl WithIsa for Variants {
                 attention("few_rows", AttentionPath::FewRows),
                 attention("blocked", AttentionPath::Blocked),
                 attention("unfused", AttentionPath::Unfused),
+                attention("unfused_few_rows", AttentionPath::UnfusedFewRows),
             ],
             Op::Add | Op::AddMul | Op::Gelu | Op::SiluMul => {
                 vec![kernel("stream", CpuSchedule::Elementwise(ElementwiseSchedule { threads }))]

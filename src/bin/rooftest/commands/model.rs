@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use rooftest::{
     Bytes, Flops, Format, KindShare, Limit, Logits, Network, OperatorEstimate, OperatorKind, Phase,
-    Plan, Seconds, Setting, Step, StepEstimate, StepOperator, Workload,
+    Plan, Seconds, Setting, Step, StepEstimate, StepOperator, Verdict, Workload,
 };
 use serde::Serialize;
 
-use super::target::{Source, Target};
+use super::target::{Found, Source, Target, measured};
 use crate::exit::{Exit, Result};
 use crate::output::Output;
+use crate::progress::with_bar;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,6 +45,10 @@ pub struct Arguments {
     /// Take each matrix's format from a plan that `sensitivity` wrote
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
+
+    /// Run the step's kernels in order on the live device, and hold their time to the prediction
+    #[arg(long)]
+    measure: bool,
 
     #[command(flatten)]
     target: Target,
@@ -79,6 +84,8 @@ struct Report<'a> {
     kv_overtakes_weights_at: Option<u64>,
     #[serde(flatten)]
     times: Option<Times>,
+    #[serde(flatten)]
+    measured: Option<Measured<'a>>,
     operators: Vec<Row<'a>>,
     warnings: Vec<&'a str>,
 }
@@ -94,6 +101,14 @@ struct Times {
     tokens_per_s: Option<f64>,
     samples_per_s: f64,
     amdahl: Vec<Gain>,
+}
+
+#[derive(Serialize)]
+struct Measured<'a> {
+    measured_s: Option<Seconds>,
+    error: Option<f64>,
+    verdict: Verdict,
+    reason: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -129,6 +144,9 @@ struct RowTimes<'a> {
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let step = Network::load(&arguments.network)?.step(&arguments.setting()?)?;
+    if arguments.measure {
+        return measure(&step, arguments.target.find()?, output);
+    }
     if !arguments.target.is_given() {
         output.print(&Report::new(&step, None), &step)?;
         return Ok(Exit::Passed);
@@ -139,6 +157,36 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let text = format!("{device}\n{estimate}");
     output.print(&Report::new(&step, Some((&estimate, device))), text)?;
     Ok(Exit::Passed)
+}
+
+fn measure(step: &Step, found: Found, output: &Output) -> Result {
+    let run = with_bar(found.gate()?, |gate| gate.check_step(step))?;
+    let case = &run.cases()[0];
+    let estimator = match found {
+        Found::Ready(estimator) => Some(estimator),
+        Found::Live(_, threads) => run.profile().map(|profile| measured(profile, threads)),
+    };
+    // A step that could not be timed has left too little to estimate from.
+    let on_device = estimator.and_then(|one| Some((one.estimate_step(step).ok()?, one.source())));
+    let table = match &on_device {
+        Some((estimate, device)) => format!("{device}\n{estimate}"),
+        None => step.to_string(),
+    };
+    let text = format!("{}\n\nThe step's kernels, run in order\n{case}", table.trim_end());
+    let (estimate, device) = on_device.unzip();
+    let mut report = Report::new(step, estimate.as_ref().zip(device));
+    if let Some(times) = &mut report.times {
+        // So that `error` is of these two: the kernels alone, predicted from the same rounds.
+        times.predicted_s = case.predicted().or(times.predicted_s);
+    }
+    report.measured = Some(Measured {
+        measured_s: case.measured(),
+        error: case.error(),
+        verdict: case.verdict(),
+        reason: case.reason(),
+    });
+    output.print(&report, text)?;
+    Ok(run.outcome().into())
 }
 
 impl Arguments {
@@ -182,6 +230,7 @@ impl<'a> Report<'a> {
             kv_overtakes_weights_at: step.kv_overtakes_weights_at(),
             operators: step.operators().iter().enumerate().map(row).collect(),
             times: on_device.map(|(estimate, device)| Times::new(estimate, device)),
+            measured: None,
             warnings: step.warnings().collect(),
         }
     }

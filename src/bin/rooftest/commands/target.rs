@@ -113,12 +113,30 @@ fn find_spec(name: &str) -> Result<Spec> {
     }
 }
 
-fn measured(profile: Profile, threads: Option<usize>) -> Estimator {
+pub fn measured(profile: Profile, threads: Option<usize>) -> Estimator {
     let threads = threads.or(profile.thread_counts().max());
     Estimator::Measured(profile, threads)
 }
 
 impl Found {
+    /// The gate of the live device, or of the one that the profile was made on, with that profile.
+    pub fn gate(&self) -> Result<Gate> {
+        let (gate, threads) = match self {
+            Found::Live(device, threads) => (Gate::new(*device), threads),
+            Found::Ready(Estimator::Measured(profile, threads)) => {
+                (Gate::new(profile.device_id().parse()?).profile(profile.clone()), threads)
+            }
+            Found::Ready(Estimator::Datasheet(spec)) => {
+                return Err(Failure::Usage(format!(
+                    "`--measure` needs a live device (`cpu`, `cuda:0`, `opencl:0`), and {} is a \
+                     datasheet",
+                    spec.name()
+                )));
+            }
+        };
+        Ok(threads.iter().copied().fold(gate, Gate::threads))
+    }
+
     pub fn calibrated_for(self, workloads: &[Workload]) -> Result<Estimator> {
         match self {
             Found::Ready(estimator) => Ok(estimator),

@@ -132,13 +132,8 @@ impl MatmulSchedule {
         }
     }
 
-    /// `row_activations` is what a row of x costs, given what it would if it lay ready in memory.
-    pub(super) fn terms_of(
-        &self,
-        shape: &Matmul,
-        format: Format,
-        row_activations: impl Fn(f64) -> f64,
-    ) -> Vec<Term> {
+    /// A row of x that must be gathered first costs `gathering` activations more.
+    pub(super) fn terms_of(&self, shape: &Matmul, format: Format, gathering: f64) -> Vec<Term> {
         let grid = self.grid(shape);
         let whole_blocks = shape.k.next_multiple_of(format.block_elements() as u64);
         let part = self.part(&Matmul { k: whole_blocks, ..*shape }, grid);
@@ -148,7 +143,7 @@ impl MatmulSchedule {
             false => (FLOAT_LINE_ACTIVATIONS, FLOAT_ROW_LINES),
         };
         let prepared =
-            part.rows * row_activations((shape.k.div_ceil(line) as f64 + row_lines) * line as f64);
+            part.rows * ((shape.k.div_ceil(line) as f64 + row_lines) * line as f64 + gathering);
         let start =
             START_ACTIVATIONS[usize::from(self.threads.get() > 1)] + part.passes * PASS_ACTIVATIONS;
 
@@ -197,7 +192,7 @@ impl Costs for MatmulSchedule {
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let shape = shape_of(workload).unwrap_or(Matmul::gemv(1, 1));
-        self.terms_of(&shape, workload.format(), |prepared| prepared)
+        self.terms_of(&shape, workload.format(), 0.0)
     }
 
     /// One shape for each term. Those that stream weights have the same bytes in every format, and

@@ -38,7 +38,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
 
     #[inline(always)]
     fn shared_state(&self, operands: &Operands, kv_head: usize, part: usize, row: usize) -> State {
-        let index = (kv_head * self.grid.keys + part) * self.rows + row;
+        let index = (part * self.kv_heads + kv_head) * self.rows + row;
         State(operands.shared.wrapping_add(index * self.state_bytes()))
     }
 
@@ -141,6 +141,17 @@ impl<I: Isa, E: Element> Heads<I, E> {
                     self.cache.mix((rows.count, (weights, scores_bytes)), (head[1], keys), sums);
                 }
             }
+        }
+    }
+
+    /// Asks for all that [`Self::merge`] will read of other threads at once, since each line is slow
+    /// to come from another core.
+    #[inline(always)]
+    pub(super) fn prefetch_states(&self, operands: &Operands, kv_head: usize, part: usize) {
+        let rows = share(self.rows, self.grid.keys, part);
+        for other in (0..self.grid.keys).filter(|other| *other != part) {
+            let first = self.shared_state(operands, kv_head, other, rows.start).0;
+            self.prefetch_row(first, rows.len() * self.state_bytes() / E::BYTES);
         }
     }
 

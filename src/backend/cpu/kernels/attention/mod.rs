@@ -34,7 +34,7 @@ pub(super) fn block_keys<I: Isa>(path: AttentionPath) -> usize {
         // Narrower vectors make more planes, and each must be read for long enough to be a stream.
         AttentionPath::FewRows => 1024,
         AttentionPath::Blocked => 512,
-        AttentionPath::Unfused => 256,
+        AttentionPath::Unfused | AttentionPath::UnfusedFewRows => 256,
     }
 }
 
@@ -61,7 +61,7 @@ struct Heads<I, E> {
     isa: I,
     shape: Attention,
     cache: Cache<I>,
-    path: AttentionPath,
+    is_fused: bool,
     grid: AttentionGrid,
     /// In the whole batch.
     kv_heads: usize,
@@ -100,10 +100,8 @@ impl<I: Isa, E: Element> Program for Heads<I, E> {
     fn needs(&self) -> Needs {
         let all_rows = self.kv_heads * self.rows;
         let [keys, values] = self.cache.bytes();
-        let (scratch_bytes, shared_bytes) = match self.path {
-            AttentionPath::Unfused => self.unfused_bytes(),
-            _ => self.fused_bytes(),
-        };
+        let (scratch_bytes, shared_bytes) =
+            if self.is_fused { self.fused_bytes() } else { self.unfused_bytes() };
         Needs {
             input_bytes: [all_rows * self.shape.head_dim as usize * E::BYTES, keys, values, 0],
             output_bytes: all_rows * self.v_dim() * E::BYTES,
@@ -122,10 +120,7 @@ impl<I: Isa, E: Element> Program for Heads<I, E> {
     }
 
     fn phases(&self) -> usize {
-        match self.path {
-            AttentionPath::Unfused => unfused::PHASES,
-            _ => 1 + usize::from(self.grid.keys > 1),
-        }
+        if self.is_fused { 1 + usize::from(self.grid.keys > 1) } else { unfused::PHASES }
     }
 
     unsafe fn run(&self, operands: &Operands, thread: usize, phase: usize) {
@@ -133,15 +128,18 @@ impl<I: Isa, E: Element> Program for Heads<I, E> {
         let part = thread % (rows * keys);
         let kv_heads = share(self.kv_heads, heads, thread / (rows * keys));
         let scratch = operands.scratch_of(thread);
+        if self.is_fused && phase == 1 {
+            self.isa.enter(|| {
+                kv_heads.clone().for_each(|one| self.prefetch_states(operands, one, part))
+            });
+        }
         for kv_head in kv_heads {
             self.isa.enter(
                 #[inline(always)]
                 // SAFETY: this part of this KV head is this thread's, in every phase.
                 || unsafe {
-                    match (self.path, phase) {
-                        (AttentionPath::Unfused, _) => {
-                            self.run_unfused(operands, scratch, (kv_head, part), phase)
-                        }
+                    match (self.is_fused, phase) {
+                        (false, _) => self.run_unfused(operands, scratch, (kv_head, part), phase),
                         (_, 0) => self.attend(operands, scratch, kv_head, part),
                         _ => self.merge(operands, kv_head, part),
                     }
@@ -167,7 +165,7 @@ impl<I: Isa, E: Element> Heads<I, E> {
             isa,
             shape,
             cache: Cache::new(isa, format, sizes),
-            path: schedule.path,
+            is_fused: schedule.path.is_fused(),
             grid: schedule.grid(&shape),
             kv_heads: sizes[0],
             rows,

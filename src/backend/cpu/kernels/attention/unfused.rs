@@ -9,7 +9,6 @@ use super::fused::overlap;
 use super::online::State;
 use super::tile::Earlier;
 use super::{BLOCK_TILES, Heads, Rows};
-use crate::device::schedule::cpu::share;
 
 pub(super) const PHASES: usize = 3;
 
@@ -32,9 +31,17 @@ impl<I: Isa, E: Element> Heads<I, E> {
         ((self.state_bytes() + 4 * widest).div_ceil(LINE_BYTES) | 1) * LINE_BYTES
     }
 
+    /// The records that a tile has room for, and those of one part of a KV head.
+    #[inline(always)]
+    fn record_counts(&self) -> (usize, usize) {
+        let of_tile = self.rows.div_ceil(self.tiles);
+        (of_tile, of_tile * self.tiles.div_ceil(self.grid.rows))
+    }
+
     /// Those of a thread's scratch, and of the records.
     pub(super) fn unfused_bytes(&self) -> (usize, usize) {
-        let records = (self.kv_heads * self.rows).saturating_mul(self.record_bytes());
+        let records = self.grid.rows * self.kv_heads * self.record_counts().1;
+        let records = records.saturating_mul(self.record_bytes());
         (BLOCK_TILES * I::FLOAT_TILE_ROWS * self.q_bytes(), records)
     }
 
@@ -46,9 +53,12 @@ impl<I: Isa, E: Element> Heads<I, E> {
         (kv_head, part): (usize, usize),
         phase: usize,
     ) {
+        // A part's records lie together, or prefetching would take lines from another thread.
+        let (of_tile, of_part) = self.record_counts();
         let stored = |tile| {
             let rows = self.rows_of(kv_head, tile);
-            let first_row = kv_head * self.rows + share(self.rows, self.tiles, tile).start;
+            let first_row =
+                (part * self.kv_heads + kv_head) * of_part + tile / self.grid.rows * of_tile;
             let records = operands.shared.wrapping_add(first_row * self.record_bytes());
             Stored { rows, records, keys: Self::whole_grains(&rows.keys()) }
         };

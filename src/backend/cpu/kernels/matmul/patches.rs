@@ -13,18 +13,22 @@ pub(super) struct Patches {
     /// The taps of a filter's row lie side by side in the image.
     is_dense: bool,
     is_pointwise: bool,
+    /// How far ahead a pointwise filter's pixels are prefetched.
+    lead_pixels: usize,
 }
 
 impl Patches {
     pub fn new(shape: &Conv2d, element_bytes: usize) -> Self {
         let pixel_bytes = shape.c_in as usize * element_bytes;
+        let group_bytes = pixel_bytes / shape.groups as usize;
         Self {
             axes: shape.axes,
             outputs: shape.axes.map(|axis| axis.outputs() as usize),
             pixel_bytes,
-            group_bytes: pixel_bytes / shape.groups as usize,
+            group_bytes,
             is_dense: shape.groups == 1 && shape.axes[1].dilation == 1,
             is_pointwise: shape.is_pointwise(),
+            lead_pixels: PREFETCH_BYTES.div_ceil(group_bytes.max(2 * LINE_BYTES)),
         }
     }
 
@@ -54,7 +58,17 @@ impl Patches {
             images.wrapping_add(index as usize * self.pixel_bytes + group * self.group_bytes)
         };
         if self.is_pointwise {
-            return pixel(out_y * height.stride, out_x * width.stride);
+            let (own, step) = (
+                pixel(out_y * height.stride, out_x * width.stride),
+                width.stride as usize * self.pixel_bytes,
+            );
+            // The product prefetches as if x were one stream, which misses where it has gaps.
+            let len = if step > self.group_bytes { self.group_bytes + LINE_BYTES - 1 } else { 0 };
+            let ahead = own.wrapping_add(step.wrapping_mul(self.lead_pixels));
+            for offset in (0..len).step_by(LINE_BYTES) {
+                isa.prefetch(ahead.wrapping_add(offset.min(self.group_bytes - 1)));
+            }
+            return own;
         }
         let is_inside = width.input(out_x, 0).and(width.input(out_x, width.kernel - 1)).is_some();
         let run = if self.is_dense && is_inside { width.kernel } else { 1 };

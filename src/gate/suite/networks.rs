@@ -1,0 +1,85 @@
+//! The networks that a suite names: each is a step to time, with its budgets and its shapes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Entry, refuse_empty};
+use crate::device::DeviceSize;
+use crate::error::{Error, Result};
+use crate::format::{Format, Plan};
+use crate::gate::subject::{Budget, Subject};
+use crate::network::{Logits, Network, Phase, Setting};
+use crate::units::{Bytes, Seconds};
+
+const MIB_BYTES: f64 = (1 << 20) as f64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NamedNetwork {
+    network: PathBuf,
+    phase: Option<Phase>,
+    batch: Option<u64>,
+    context: Option<u64>,
+    formats: Option<Vec<Format>>,
+    kv_format: Option<Format>,
+    logits: Option<Logits>,
+    plan: Option<PathBuf>,
+    devices: Option<Vec<DeviceSize>>,
+    shapes: Option<bool>,
+    memory_budget_mib: Option<f64>,
+    time_budget_ms: Option<f64>,
+}
+
+impl NamedNetwork {
+    pub(super) fn step_count(&self) -> usize {
+        self.formats.as_ref().map_or(1, Vec::len)
+    }
+
+    /// Each format's shapes, and then its step. Paths start at `folder`.
+    pub(super) fn entries(&self, folder: &Path) -> Result<Vec<Entry>> {
+        refuse_empty("formats", self.formats.as_deref())?;
+        refuse_empty("devices", self.devices.as_deref())?;
+        let (network, budget) = (Network::load_from(folder, &self.network)?, self.budget()?);
+        let setting = self.setting(folder)?;
+        let settings = match &self.formats {
+            Some(formats) => formats.iter().map(|format| setting.clone().format(*format)).collect(),
+            None => vec![setting],
+        };
+        let entry = |subject, in_step| Entry { subject, in_step, sizes: self.devices.clone() };
+        let mut entries = Vec::new();
+        for setting in settings {
+            let step = network.step(&setting)?;
+            let shapes = step.workloads().filter(|_| self.shapes.unwrap_or(true));
+            entries.extend(shapes.map(|shape| entry(Subject::Workload(shape.clone()), true)));
+            entries.push(entry(Subject::Step(Arc::new(step), budget), false));
+        }
+        Ok(entries)
+    }
+
+    fn setting(&self, folder: &Path) -> Result<Setting> {
+        let plan = self.plan.as_ref().map(|path| Plan::load(folder.join(path))).transpose()?;
+        let setting = plan.iter().fold(Setting::new(), Setting::plan);
+        let setting = self.phase.into_iter().fold(setting, Setting::phase);
+        let setting = self.batch.into_iter().fold(setting, Setting::batch);
+        let setting = self.context.into_iter().fold(setting, Setting::context);
+        let setting = self.kv_format.into_iter().fold(setting, Setting::kv_format);
+        Ok(self.logits.into_iter().fold(setting, Setting::logits))
+    }
+
+    fn budget(&self) -> Result<Budget> {
+        let positive = |key: &str, given: Option<f64>| match given {
+            Some(value) if !(value.is_finite() && value > 0.0) => {
+                Err(Error::input(format!("`{key}` must be above zero, not {value}")))
+            }
+            _ => Ok(given),
+        };
+        let memory_mib = positive("memory_budget_mib", self.memory_budget_mib)?;
+        let time_ms = positive("time_budget_ms", self.time_budget_ms)?;
+        Ok(Budget {
+            memory: memory_mib.map(|mib| Bytes::new((mib * MIB_BYTES) as u64)),
+            time: time_ms.map(|ms| Seconds::new(ms / 1e3)),
+        })
+    }
+}
