@@ -17,19 +17,17 @@ const LARGE_KEYS: f64 = 256.0;
 // Four calibration shapes fix four costs, so smaller costs are counted as amounts of those four.
 // These rates of exchange were fitted on Zen 3 and Zen 4.
 
-/// The start of a call, before any prefetching has got ahead, in bytes of the cache for each thread.
-const FEW_ROWS_START_BYTES: f64 = 35e3;
-const MANY_ROWS_START_BYTES: f64 = 85e3;
+/// The start of a call of many rows, in bytes of the cache for each thread.
+const START_BYTES: f64 = 85e3;
 /// A tile of fewer rows waits for its loads and for its own sums.
 const LEAST_BUSY_ROWS: f64 = 3.6;
 /// The start of a KV head, in keys.
 const HEAD_KEYS: f64 = 9.0;
-/// A window's keys are no longer one stream with those of the head before, so every plane starts
-/// cold: in elements of Q for each column of V, and for as many columns more.
-const RESTART_ELEMENTS: [f64; 2] = [29.0, 10.0];
-const RESTART_COLS: f64 = 28.0;
-/// Threads that cut the keys meet once, in elements of Q, and then read each other's states.
-const MEETING_ELEMENTS: f64 = 1500.0;
+/// With few rows, every plane starts cold at a call's first KV head, and again where a window leaves
+/// a gap before the next: in elements of Q for each column of V, fused and unfused, and for this many
+/// columns more. The gap that another thread reads costs half as much.
+const RESTART_ELEMENTS: [f64; 2] = [24.0, 10.0];
+const RESTART_COLS: f64 = 50.0;
 /// A row's state besides its sums, in floats.
 const STATE_FLOATS: f64 = 48.0;
 /// Stored scores cost this much more once they are far past this size, and so out of a core's caches.
@@ -61,7 +59,7 @@ impl AttentionPath {
     /// What a row costs besides its elements of Q, and what a KV head does, in such elements.
     fn overheads(self) -> (f64, f64) {
         match self {
-            Self::FewRows => (23.0, 190.0),
+            Self::FewRows => (37.0, 230.0),
             Self::UnfusedFewRows => (26.0, 60.0),
             Self::Blocked => (62.0, 0.0),
             Self::Unfused => (210.0, 0.0),
@@ -168,19 +166,17 @@ impl AttentionSchedule {
         let (mut scores, mut queries) =
             (rows * part.scored_keys, rows * (dim + row_elements) + part.kv_heads * head_elements);
         let [cache, products] = if self.path.has_few_rows() {
-            if shape.visible(0).start > 0 {
-                let each_col = RESTART_ELEMENTS[usize::from(!self.path.is_fused())];
-                queries += part.kv_heads * each_col * (cols + RESTART_COLS);
-            }
-            if self.grid(shape).keys > 1 {
-                queries += MEETING_ELEMENTS + rows * (cols + STATE_FLOATS);
+            let is_cut = self.grid(shape).keys > 1;
+            let later = if shape.visible(0).start > 0 { 1.0 } else { 0.5 * f64::from(is_cut) };
+            let each_col = RESTART_ELEMENTS[usize::from(!self.path.is_fused())];
+            queries += (1.0 + (part.kv_heads - 1.0) * later) * each_col * (cols + RESTART_COLS);
+            if is_cut {
+                // Threads read each other's states.
+                queries += rows * (cols + STATE_FLOATS);
             }
             let bytes = part.read_kv_heads * (part.seen_keys + HEAD_KEYS) * key_bytes;
             let busy_rows = (part.tile_rows.powi(3) + LEAST_BUSY_ROWS.powi(3)).cbrt();
-            [
-                (Role::Prefetched, bytes + threads * FEW_ROWS_START_BYTES),
-                (Role::Compute, row_products * busy_rows),
-            ]
+            [(Role::Prefetched, bytes), (Role::Compute, row_products * busy_rows)]
         } else {
             if !self.path.is_fused() {
                 let stored = scores + rows * (cols + STATE_FLOATS);
@@ -189,7 +185,7 @@ impl AttentionSchedule {
             }
             // The cache arrives behind the arithmetic, and this is what is left of its cost.
             let bytes = part.kv_heads * part.seen_keys * key_bytes;
-            [bytes + threads * MANY_ROWS_START_BYTES, row_products * part.tile_rows]
+            [bytes + threads * START_BYTES, row_products * part.tile_rows]
                 .map(|amount| (Role::Serial, amount))
         };
         vec![
@@ -248,9 +244,9 @@ impl Costs for AttentionSchedule {
         let shapes = match self.path.has_few_rows() {
             true => [
                 (2, 4, 3, 900, 160, false),
-                (7, 2, 1, 1100, 64, false),
-                (3, 4, 2, 2100, 32, false),
-                (9, 4, 3, 50, 96, false),
+                (7, 1, 1, 1300, 64, false),
+                (3, 4, 1, 2100, 32, false),
+                (12, 3, 2, 40, 128, false),
             ],
             false => [
                 (1, 2, 170, 330, 128, false),

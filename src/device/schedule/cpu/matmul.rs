@@ -104,6 +104,11 @@ impl MatmulSchedule {
         grids.min_by(|a, b| work(a).total_cmp(&work(b))).unwrap_or(alone)
     }
 
+    /// Whether each vector of a tile is a stream of its own, of half a cache line a step.
+    fn reads_half_lines(&self) -> bool {
+        self.path == MatmulPath::OneRow && self.lanes.get() == 8
+    }
+
     fn part(&self, shape: &Matmul, grid: Grid) -> Part {
         let [lanes, tile_vectors, block_rows] =
             [self.lanes, self.tile_vectors, self.block_rows].map(|count| u64::from(count.get()));
@@ -117,8 +122,11 @@ impl MatmulSchedule {
         let mean_cols =
             shape.n.div_ceil(lanes) as f64 * lanes as f64 * shape.batch as f64 * grid.rows as f64
                 / (threads * pairs);
+        // A narrow panel is fewer streams, which arrive more slowly.
+        let narrow = if self.reads_half_lines() { (vectors % tile_vectors) as f64 } else { 0.0 };
+        let lag_cols = ((narrow * tile_vectors as f64).sqrt() - narrow) * lanes as f64;
         // A thread reads faster where others have less to read, though not in proportion.
-        let read_cols = (cols * mean_cols).sqrt();
+        let read_cols = (cols * mean_cols).sqrt() + lag_cols;
         let padded_cols = vectors.div_ceil(tile_vectors) as f64 * panel_cols;
         let shared_ends = if grid.cols > 1 { SHARED_ROW_OUTPUTS } else { 0.0 };
         Part {
@@ -207,7 +215,7 @@ impl Costs for MatmulSchedule {
             MatmulPath::OneRow => [
                 (1, 380 * more, 250 * word),
                 (1, 1500 * more, 1500 * word),
-                (1, 48 * threads, 6000 * word),
+                (1, if self.reads_half_lines() { 64 } else { 48 } * threads, 6000 * word),
                 (1, 20000 * more, 11 * word),
             ],
             MatmulPath::FewRows => [
