@@ -89,6 +89,17 @@ fn count_gives_exact_integers_in_the_order_asked() {
 }
 
 #[test]
+fn count_gives_the_softmax_of_attention_apart() {
+    let arguments = "count attention:heads=12,q_len=64,head_dim=64 add:n=1";
+    let row = &json_beside("", arguments)["workloads"][0];
+    assert_eq!([&row["flops"], &row["softmax_flops"]], [12_582_912, 4 * 12 * 64 * 64]);
+    let table = stdout_beside(b"", arguments);
+    let lines: Vec<&str> = table.lines().collect();
+    let ends = ["  softmax FLOPs", "  196,608", "  -"];
+    assert!(lines.len() == 3 && lines.iter().zip(ends).all(|(a, b)| a.ends_with(b)), "{table}");
+}
+
+#[test]
 fn predict_on_a_catalog_device_gives_a_bound_and_no_prediction() {
     let report =
         json_beside("", &format!("predict {GEMV} --device Jetson-Orin-Nano-8GB --mode 7w"));

@@ -25,25 +25,39 @@ pub(super) struct Count {
     flops: Flops,
     bytes: Bytes,
     pub intensity: f64,
+    /// Of attention, whose `flops` are those of its two products.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    softmax_flops: Option<Flops>,
 }
 
 impl Count {
     pub(super) fn of(workload: &Workload) -> Self {
         let cost = workload.cost();
         let (flops, bytes, intensity) = (cost.flops(), cost.bytes(), cost.intensity());
-        Self { workload: workload.to_string(), flops, bytes, intensity }
+        let softmax_flops = workload.softmax_flops();
+        Self { workload: workload.to_string(), flops, bytes, intensity, softmax_flops }
     }
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let workloads = super::parse_workloads(&arguments.workloads)?;
     let report = Report { workloads: workloads.iter().map(Count::of).collect() };
-    let rows = report.workloads.iter().map(|count| {
-        let (flops, bytes) = (grouped(count.flops.get()), grouped(count.bytes.get()));
-        [count.workload.clone(), flops, bytes, intensity(count.intensity)]
-    });
-    output.print(&report, table(["workload", ">FLOPs", ">bytes", ">FLOP/B"], rows))?;
+    output.print(&report, text(&report.workloads))?;
     Ok(Exit::Passed)
+}
+
+fn text(counts: &[Count]) -> String {
+    let has_attention = counts.iter().any(|count| count.softmax_flops.is_some());
+    let mut headings = vec!["workload", ">FLOPs", ">bytes", ">FLOP/B"];
+    headings.extend(has_attention.then_some(">softmax FLOPs"));
+    let row = |count: &Count| {
+        let (flops, bytes) = (grouped(count.flops.get()), grouped(count.bytes.get()));
+        let mut cells = vec![count.workload.clone(), flops, bytes, intensity(count.intensity)];
+        let softmax = count.softmax_flops.map_or("-".to_owned(), |flops| grouped(flops.get()));
+        cells.extend(has_attention.then_some(softmax));
+        cells
+    };
+    table(headings, counts.iter().map(row))
 }
 
 /// Elementwise operators need more decimals than products do.
