@@ -11,22 +11,81 @@ fn counts(text: &str) -> (u64, u64) {
     (cost.flops().get(), cost.bytes().get())
 }
 
+fn number(text: &str) -> u64 {
+    text.parse().unwrap()
+}
+
+/// `bytes` are those in f32 and in f16.
+fn assert_counts(name: &str, shape: &str, flops: &str, bytes: [&str; 2]) {
+    for (format, bytes) in ["f32", "f16"].into_iter().zip(bytes) {
+        let found = counts(&format!("{shape},format={format}"));
+        assert_eq!(found, (number(flops), number(bytes)), "{name} in {format}");
+    }
+}
+
 #[test]
 fn products_match_torch() {
     let rows = rows(include_str!("../../fixtures/oracles/products.csv"));
     assert_eq!(rows.len(), 13);
     for [name, op, batch, m, n, k, bias, flops, bytes_f32, bytes_f16] in rows {
-        let number = |text: &str| text.parse::<u64>().unwrap();
         let mut shapes = vec![match op {
             "bmm_shared_b" => format!("gemm:m={},n={n},k={k}", number(batch) * number(m)),
             _ => format!("gemm:batch={batch},m={m},n={n},k={k},bias={bias}"),
         }];
         shapes.extend(name.starts_with("gemv").then(|| format!("gemv:n={n},k={k}")));
         for shape in shapes {
-            for (format, bytes) in [("f32", bytes_f32), ("f16", bytes_f16)] {
-                let found = counts(&format!("{shape},format={format}"));
-                assert_eq!(found, (number(flops), number(bytes)), "{name} in {format}");
-            }
+            assert_counts(name, &shape, flops, [bytes_f32, bytes_f16]);
+        }
+    }
+}
+
+#[test]
+fn convolutions_match_torch() {
+    let rows = rows::<21>(include_str!("../../fixtures/oracles/conv2d.csv"));
+    assert_eq!(rows.len(), 11);
+    for [name, keys @ .., flops, _, _, bytes_f32, bytes_f16] in rows {
+        let [batch, c_in, h, w, c_out, kh, kw, sh, sw, ph, pw, dh, dw, groups, bias] = keys;
+        let shape = format!(
+            "conv2d:batch={batch},c_in={c_in},h={h},w={w},c_out={c_out},kernel={kh}x{kw},\
+             stride={sh}x{sw},pad={ph}x{pw},dilation={dh}x{dw},groups={groups},bias={bias}"
+        );
+        assert_counts(name, &shape, flops, [bytes_f32, bytes_f16]);
+    }
+}
+
+#[test]
+fn attention_matches_torch_with_its_mask_and_without() {
+    let rows = rows::<15>(include_str!("../../fixtures/oracles/attention.csv"));
+    assert_eq!(rows.len(), 7);
+    for [name, keys @ .., causal, flops, flops_masked, _, _, bytes_f32, bytes_f16] in rows {
+        let [batch, heads, kv_heads, q_len, kv_len, head_dim, v_dim] = keys;
+        let shape = format!(
+            "attention:batch={batch},heads={heads},kv_heads={kv_heads},q_len={q_len},\
+             kv_len={kv_len},head_dim={head_dim},v_dim={v_dim}"
+        );
+        let bytes = [bytes_f32, bytes_f16];
+        assert_counts(name, &shape, flops, bytes);
+        assert_counts(name, &format!("{shape},causal={causal}"), flops_masked, bytes);
+    }
+}
+
+#[test]
+fn attention_counts_the_pairs_that_its_mask_leaves() {
+    let lengths = (1..=8u64).flat_map(|kv_len| (1..=kv_len).map(move |q_len| (q_len, kv_len)));
+    for (q_len, kv_len) in lengths {
+        for (causal, window) in (1..=9).flat_map(|window| [(false, window), (true, window)]) {
+            let sees = |at: u64, key: u64| at.abs_diff(key) < window && (key <= at || !causal);
+            let seen = |at| (0..kv_len).filter(|key| sees(at, *key)).count() as u64;
+            let pairs = 2 * 3 * (kv_len - q_len..kv_len).map(seen).sum::<u64>();
+            let text = format!(
+                "attention:batch=2,heads=3,kv_heads=1,q_len={q_len},kv_len={kv_len},head_dim=5,\
+                 v_dim=7,causal={causal},window={window},act=f16"
+            );
+            let (flops, bytes) = counts(&text);
+            assert_eq!(flops, 2 * (5 + 7) * pairs, "{text}");
+            assert_eq!(workload(&text).softmax_flops().unwrap().get(), 4 * pairs, "{text}");
+            let unfused = counts(&format!("{text},fused=0"));
+            assert_eq!(unfused, (flops, bytes + 4 * 2 * pairs), "{text}");
         }
     }
 }
@@ -63,6 +122,27 @@ fn every_format_has_the_size_of_its_published_blocks() {
 #[case("softmax:rows=512,cols=2048", 4_194_304, 8_388_608)]
 #[case("softmax:rows=512,cols=2048,fused=0", 4_194_304, 12_582_912)]
 #[case("layernorm:rows=256,cols=4096", 8_388_608, 8_421_376)]
+#[case("rmsnorm:rows=256,cols=4096", 4_194_304, 8_388_608 + 4 * 4096)]
+#[case("gelu:n=1000", 8000, 8000)]
+#[case("silu_mul:n=1000", 4000, 12_000)]
+#[case("attention:heads=12,q_len=64,head_dim=64", 12_582_912, 786_432)]
+#[case("attention:heads=12,q_len=128,head_dim=64", 4 * 12_582_912, 2 * 786_432)]
+// 7 + 8 + 9 + 10 = 34 pairs.
+#[case("attention:heads=1,q_len=4,kv_len=10,head_dim=8,v_dim=16,causal=1", 1632, 4 * 14 * 24)]
+// The KV cache, then Q and the output. Only the cache is quantised, in blocks of 34 bytes.
+#[case(
+    "attention:heads=32,kv_heads=8,q_len=1,kv_len=4096,head_dim=128,format=f16",
+    67_108_864,
+    16_777_216 + 2 * 8192
+)]
+#[case(
+    "attention:heads=32,kv_heads=8,q_len=1,kv_len=4096,head_dim=128,format=q8_0",
+    67_108_864,
+    16_777_216 / 64 * 34 + 2 * 8192
+)]
+// x, the filters and the output. In int8, each filter has a scale.
+#[case("conv2d:c_in=3,h=8,w=8,c_out=8,kernel=3,stride=2,pad=1", 6912, 4 * (192 + 216 + 128))]
+#[case("conv2d:c_in=3,h=8,w=8,c_out=8,kernel=3,stride=2,pad=1,format=int8", 6912, 384 + 248 + 256)]
 // Rows of 33 take two blocks of 18 bytes; rows of three nibbles take two bytes and a scale.
 #[case("gemv:n=2,k=33,format=q4_0", 132, 2 * 36 + 66 + 4)]
 #[case("gemv:n=2,k=3,format=int4,act=f32", 12, 2 * 6 + 12 + 8)]
@@ -96,6 +176,20 @@ fn intensity_counts_the_output_too(#[case] text: &str, #[case] expected: f64, #[
 #[case("softmax:rows=2,cols=1000000000000000000,fused=0")]
 #[case("layernorm:rows=4294967296,cols=536870912,format=int2,act=int2")]
 #[case("add:n=18446744073709551616")]
+#[case("rmsnorm:rows=4294967296,cols=1073741824,format=int2,act=int2")]
+#[case("gelu:n=2305843009213693952,format=int2,act=int2")]
+#[case("silu_mul:n=4611686018427387904,format=int2,act=int2")]
+#[case("attention:heads=1,q_len=4294967296,head_dim=1")]
+#[case("attention:heads=1,q_len=18446744073709551615,head_dim=1,window=18446744073709551615")]
+#[case("attention:heads=1,q_len=1,head_dim=9223372036854775808,format=int2,act=int2")]
+// Only the cache is too large; then only the stored scores.
+#[case("attention:batch=4294967296,heads=1,q_len=1,kv_len=4294967296,head_dim=1,window=1")]
+#[case("attention:heads=1,q_len=1073741824,head_dim=1,fused=0")]
+#[case("conv2d:c_in=1,h=4294967296,w=4294967296,c_out=1,kernel=1")]
+#[case("conv2d:c_in=4294967296,h=1,w=1,c_out=1,kernel=65536,pad=32768")]
+// Only the image is too large; then only its padded side.
+#[case("conv2d:c_in=1,h=4294967296,w=4294967296,c_out=1,kernel=1,stride=65536")]
+#[case("conv2d:c_in=1,h=18446744073709551615,w=1,c_out=1,kernel=1,pad=1")]
 fn a_count_past_64_bits_is_refused(#[case] text: &str) {
     let error = text.parse::<Workload>().unwrap_err();
     assert!(error.to_string().ends_with("does not fit in 64 bits"), "{error}");
@@ -114,28 +208,46 @@ fn snapshots_have_one_line_a_workload() {
             "gemm" => {
                 &["m=1024,n=1024,k=1024", "m=7,n=13,k=31,bias=1", "m=128,n=128,k=64,batch=12"]
             }
-            "add" | "add_mul" => &["n=1048576", "n=1001"],
+            "add" | "add_mul" | "gelu" | "silu_mul" => &["n=1048576", "n=1001"],
             "softmax" => &["rows=512,cols=2048", "rows=512,cols=2048,fused=0", "rows=3,cols=50257"],
-            "layernorm" => &["rows=256,cols=4096", "rows=197,cols=768"],
+            "layernorm" | "rmsnorm" => &["rows=256,cols=4096", "rows=197,cols=768"],
             "spmm" => &[
                 "m=1024,n=1024,k=1024,sparsity=0.9",
                 "m=4096,n=64,k=4096,sparsity=0.99",
                 "m=7,n=13,k=31,sparsity=0",
                 "m=7,n=13,k=31,sparsity=1",
             ],
+            "attention" => &[
+                "heads=12,q_len=128,head_dim=64",
+                "heads=12,q_len=128,head_dim=64,fused=0",
+                "heads=32,kv_heads=8,q_len=2048,head_dim=128,causal=1",
+                "heads=32,kv_heads=8,q_len=2048,head_dim=128,causal=1,window=512",
+                "batch=4,heads=8,kv_heads=1,q_len=1,kv_len=4096,head_dim=256",
+                "heads=16,q_len=256,head_dim=192,v_dim=128",
+            ],
+            "conv2d" => &[
+                "c_in=64,h=56,w=56,c_out=64,kernel=3,pad=1",
+                "c_in=3,h=224,w=224,c_out=64,kernel=7,stride=2,pad=3,bias=1",
+                "c_in=32,h=112,w=112,c_out=32,kernel=3,pad=1,groups=32",
+                "c_in=128,h=17,w=17,c_out=192,kernel=1x7,pad=0x3",
+                "batch=2,c_in=8,h=31,w=31,c_out=16,kernel=3,dilation=2,groups=2",
+            ],
             other => panic!("{other} has no shapes in the snapshots"),
         };
         let formats = match op {
             Op::Gemv => Format::ALL,
             Op::Gemm => &[Format::F32, Format::F16, Format::Bf16, Format::Int8, Format::Int4],
+            Op::Attention => &[Format::F32, Format::F16, Format::Bf16, Format::Q8_0],
+            Op::Conv2d => &[Format::F32, Format::F16, Format::Bf16, Format::Int8],
             _ => &[Format::F32, Format::F16, Format::Bf16],
         };
+        let width = if matches!(op, Op::Attention | Op::Conv2d) { 88 } else { 48 };
         let line = |shape: &str, format: &Format| {
             let workload = workload(&format!("{op}:{shape},format={format}"));
             let cost = workload.cost();
             let (flops, bytes) = (cost.flops().get(), cost.bytes().get());
             format!(
-                "{workload:<48}{flops:>11} FLOP{bytes:>10} B{:>10.4} FLOP/B\n",
+                "{workload:<width$}{flops:>11} FLOP{bytes:>10} B{:>10.4} FLOP/B\n",
                 cost.intensity()
             )
         };
