@@ -7,8 +7,9 @@ use super::operator::{Expected, Operand, Operator, product};
 use crate::error::{Error, Result};
 use crate::format::{Format, Tensor};
 
-/// Far above any real filter, and few enough to walk through.
-const MOST_TAPS: u64 = 1 << 16;
+/// Of a filter's side, stride, padding and dilation. It is far above any real one, and small enough
+/// that taps can be walked through and that a kernel's offset into the padding cannot wrap.
+const MOST_PIXELS: u64 = 1 << 16;
 
 /// How a filter moves along the height, or along the width.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -159,22 +160,20 @@ impl Conv2d {
 impl Operator for Conv2d {
     fn check(&self) -> Result<()> {
         let Self { c_in, c_out, groups, .. } = *self;
-        let least = |of: fn(&Axis) -> u64| of(&self.axes[0]).min(of(&self.axes[1]));
-        let positive = [
-            ("kernel", least(|axis| axis.kernel)),
-            ("stride", least(|axis| axis.stride)),
-            ("dilation", least(|axis| axis.dilation)),
-            ("groups", groups),
-        ];
-        let fault = if let Some((key, _)) = positive.iter().find(|(_, value)| *value == 0) {
+        let steps = self.axes.map(|Axis { kernel, stride, pad, dilation, .. }| {
+            [("kernel", kernel), ("stride", stride), ("pad", pad), ("dilation", dilation)]
+        });
+        let steps = || steps.into_iter().flatten();
+        let mut positive = steps().filter(|(key, _)| *key != "pad").chain([("groups", groups)]);
+        let fault = if let Some((key, _)) = positive.find(|(_, value)| *value == 0) {
             format!("`{key}` must be at least 1")
-        } else if self.axes.iter().any(|axis| axis.kernel > MOST_TAPS) {
-            format!("`kernel` is at most {MOST_TAPS}")
+        } else if let Some((key, _)) = steps().find(|(_, value)| *value > MOST_PIXELS) {
+            format!("`{key}` is at most {MOST_PIXELS}")
         } else if !c_in.is_multiple_of(groups) || !c_out.is_multiple_of(groups) {
             format!("`groups` ({groups}) must divide both `c_in` ({c_in}) and `c_out` ({c_out})")
         } else if self.axes.iter().any(|axis| axis.pad > (u64::MAX - axis.size) / 2) {
             "its padded size does not fit in 64 bits".to_owned()
-        } else if least(Axis::outputs) == 0 {
+        } else if self.axes.iter().any(|axis| axis.outputs() == 0) {
             "the filter, with its dilation, is larger than the padded input".to_owned()
         } else {
             return Ok(());

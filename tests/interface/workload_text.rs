@@ -20,6 +20,14 @@ use crate::workload;
 #[case("SpMM:sparsity=.950,k=3,n=2,m=1", "spmm:m=1,n=2,k=3,sparsity=0.95,format=f32")]
 #[case("spmm:m=1,n=2,k=3,sparsity=1E-3", "spmm:m=1,n=2,k=3,sparsity=0.001,format=f32")]
 #[case("spmm:m=1,n=2,k=3,sparsity=-0.0", "spmm:m=1,n=2,k=3,sparsity=0,format=f32")]
+#[case(
+    "Conv2D:c_in=2,h=9,w=9,c_out=4,kernel=1 X 7,stride=2x2,pad=0x3,dilation=1x1,groups=1",
+    "conv2d:c_in=2,h=9,w=9,c_out=4,kernel=1x7,stride=2,pad=0x3,format=f32"
+)]
+#[case(
+    "attention:heads=2,kv_heads=2,q_len=3,kv_len=3,head_dim=4,v_dim=4,window=None,causal=false",
+    "attention:heads=2,q_len=3,head_dim=4,format=f32"
+)]
 fn any_spelling_prints_as_the_usual_one(#[case] text: &str, #[case] usual: &str) {
     assert_eq!(workload(text).to_string(), usual);
 }
@@ -48,7 +56,60 @@ fn any_spelling_prints_as_the_usual_one(#[case] text: &str, #[case] usual: &str)
 #[case("spmm:m=1,n=1,k=1,sparsity=0,9", "write 0.9, not 0,9")]
 #[case("spmm:m=65536,n=1,k=65536,sparsity=0", "non-zeros does not fit in a 32-bit index")]
 #[case("spmm:m=1,n=1,k=4294967296,sparsity=1", "`k` does not fit in a 32-bit index")]
+#[case("silumul:n=1", "did you mean `silu_mul`?")]
+#[case("gelu:n=0", "`n` must be at least 1")]
+#[case("rmsnorm:rows=1,cols=0", "`cols` must be at least 1")]
+#[case("attention:heads=0,q_len=1,head_dim=1", "`heads` must be at least 1")]
+#[case("attention:heads=1,kv_len=1,head_dim=1", "`q_len` is missing")]
+#[case("conv2d:c_in=1,h=0,w=1,c_out=1,kernel=1,pad=1", "`h` must be at least 1")]
 fn bad_text_is_refused_with_its_cause(#[case] text: &str, #[case] cause: &str) {
+    assert_refused(text, cause);
+}
+
+#[rstest]
+#[case("kv_heads=5", "`heads` (12) must be a multiple of `kv_heads` (5)")]
+#[case("kv_heads=24", "`heads` (12) must be a multiple of `kv_heads` (24)")]
+#[case("kv_heads=0", "`kv_heads` must be at least 1")]
+#[case("kv_len=0", "`kv_len` must be at least 1")]
+#[case("v_dim=0", "`v_dim` must be at least 1")]
+#[case("kv_len=7,causal=1", "`q_len` (8) cannot exceed `kv_len` (7)")]
+#[case("kv_len=7,window=100", "`q_len` (8) cannot exceed `kv_len` (7)")]
+#[case("window=0", "`window` must be at least 1")]
+#[case("window=-1", "`window` must be a whole number of at least 1, not `-1`")]
+#[case("causal=yes", "`causal` must be 0 or 1, not `yes`")]
+#[case("casual=1", "did you mean `causal`?")]
+fn bad_attention_is_refused_with_its_cause(#[case] keys: &str, #[case] cause: &str) {
+    assert_refused(&format!("attention:heads=12,q_len=8,head_dim=64,{keys}"), cause);
+}
+
+#[rstest]
+#[case("stride=2", "`kernel` is missing")]
+#[case("kernel=3,groups=3", "`groups` (3) must divide both `c_in` (6) and `c_out` (4)")]
+#[case("kernel=3,groups=4", "`groups` (4) must divide both `c_in` (6) and `c_out` (4)")]
+#[case("kernel=3,groups=0", "`groups` must be at least 1")]
+#[case("kernel=6x1", "larger than the padded input")]
+#[case("kernel=1x10,pad=1", "larger than the padded input")]
+#[case("kernel=3,dilation=3", "larger than the padded input")]
+#[case("kernel=3x0", "`kernel` must be at least 1")]
+#[case("kernel=3,stride=0", "`stride` must be at least 1")]
+#[case("kernel=3,dilation=0x1", "`dilation` must be at least 1")]
+#[case("kernel=3,pad=-1", "`pad` must be a whole number, or two such as 1x7, not `-1`")]
+#[case("kernel=3,pad=same", "or two such as 1x7, not `same`")]
+#[case("kernel=1x", "or two such as 1x7, not `1x`")]
+#[case("kernel=x7", "or two such as 1x7, not `x7`")]
+#[case("kernel=3x3x3", "or two such as 1x7, not `3x3x3`")]
+#[case("kernel=(1,7)", "write 1x7, not 1,7")]
+#[case("kernel=3,stride=1,2", "write 1x7, not 1,7")]
+#[case("kernel=1x18446744073709551616", "`kernel` does not fit in 64 bits")]
+#[case("kernel=65537,pad=65536", "`kernel` is at most 65536")]
+#[case("kernel=1,stride=1x65537", "`stride` is at most 65536")]
+#[case("kernel=1,pad=65537x1", "`pad` is at most 65536")]
+#[case("kernel=1,dilation=65537", "`dilation` is at most 65536")]
+fn a_bad_convolution_is_refused_with_its_cause(#[case] keys: &str, #[case] cause: &str) {
+    assert_refused(&format!("conv2d:c_in=6,h=5,w=7,c_out=4,{keys}"), cause);
+}
+
+fn assert_refused(text: &str, cause: &str) {
     let error = text.parse::<Workload>().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Input);
     let message = error.to_string();
@@ -56,24 +117,116 @@ fn bad_text_is_refused_with_its_cause(#[case] text: &str, #[case] cause: &str) {
     assert!(message.contains(cause), "{message}");
 }
 
-/// An operator and its pairs, in any order, with sizes from `sizes`.
-fn pairs(sizes: BoxedStrategy<u64>) -> impl Strategy<Value = (Op, Vec<String>)> {
-    let formats = [select(Format::ALL), select(Format::ALL)];
-    let parts = (select(Op::ALL), proptest::collection::vec(sizes, 4), 0..2u8, formats);
-    parts.prop_flat_map(|(op, sizes, switch, [format, act])| {
-        let (keys, switches): (&[&str], &[&str]) = match op {
-            Op::Gemv => (&["n", "k"], &[]),
-            Op::Gemm => (&["m", "n", "k", "batch"], &["bias"]),
-            Op::Softmax => (&["rows", "cols"], &["fused"]),
-            Op::Layernorm => (&["rows", "cols"], &[]),
-            Op::Spmm => (&["m", "n", "k"], &["sparsity"]),
-            _ => (&["n"], &[]),
+/// The keys of a workload that only its size can make invalid, and its FLOPs, which saturate.
+#[derive(Debug, Clone)]
+struct Drawn {
+    op: Op,
+    pairs: Vec<String>,
+    flops: u128,
+    /// No operand has more elements than this, or than there are FLOPs.
+    elements: u128,
+}
+
+fn product(factors: &[u128]) -> u128 {
+    factors.iter().copied().fold(1, u128::saturating_mul)
+}
+
+impl Drawn {
+    fn plain(op: Op, sizes: [u128; 7], switch: u8) -> Self {
+        let (each, keys, switches): (u128, &[&str], &[&str]) = match op {
+            Op::Gemv => (2, &["n", "k"], &[]),
+            Op::Gemm => (2, &["m", "n", "k", "batch"], &["bias"]),
+            Op::Softmax => (4, &["rows", "cols"], &["fused"]),
+            Op::Layernorm => (8, &["rows", "cols"], &[]),
+            Op::Rmsnorm => (4, &["rows", "cols"], &[]),
+            Op::Spmm => (2 * u128::from(1 - switch), &["m", "n", "k"], &["sparsity"]),
+            Op::Add => (1, &["n"], &[]),
+            Op::AddMul => (2, &["n"], &[]),
+            Op::SiluMul => (4, &["n"], &[]),
+            Op::Gelu => (8, &["n"], &[]),
+            other => panic!("{other} has no keys here"),
         };
         let pairs = (keys.iter().zip(sizes).map(|(key, size)| format!("{key}={size}")))
-            .chain(switches.iter().map(|key| format!("{key}={switch}")))
-            .chain([format!("format={format}"), format!("act={act}")]);
-        (Just(op), Just(Vec::from_iter(pairs)).prop_shuffle())
-    })
+            .chain(switches.iter().map(|key| format!("{key}={switch}")));
+        let elements = product(&sizes[..keys.len()]);
+        Self { op, pairs: pairs.collect(), flops: product(&[each, elements]), elements }
+    }
+
+    fn attention(sizes: [u128; 7], [fused, mask, ..]: [u8; 8]) -> Self {
+        let [batch, kv_heads, group, q_len, earlier, head_dim, v_dim] = sizes;
+        let (heads, kv_len) = (kv_heads * group, q_len + earlier);
+        let (mask, each_head) = match mask {
+            0 => ("window=none".to_owned(), product(&[q_len, kv_len])),
+            1 => ("causal=1".to_owned(), product(&[q_len, earlier + 1 + kv_len]) / 2),
+            // Even the first query has a whole window behind it.
+            _ => (format!("causal=1,window={earlier}"), q_len * earlier),
+        };
+        let text = format!(
+            "batch={batch},heads={heads},kv_heads={kv_heads},q_len={q_len},kv_len={kv_len},\
+             head_dim={head_dim},v_dim={v_dim},fused={},{mask}",
+            fused % 2
+        );
+        let flops = product(&[2, batch, heads, each_head, head_dim + v_dim]);
+        let elements = product(&[batch, kv_heads, kv_len, head_dim + v_dim]);
+        Self {
+            op: Op::Attention,
+            pairs: text.split(',').map(Into::into).collect(),
+            flops,
+            elements,
+        }
+    }
+
+    /// The image is as large as gives the drawn outputs, so nothing here divides.
+    fn conv2d(sizes: [u128; 7], steps: [u8; 8]) -> Self {
+        let [batch, groups, channels, filters, out_h, out_w, bias] = sizes;
+        let [kh, kw, sh, sw, dh, dw, ph, pw] = steps.map(|step| u128::from(step) + 1);
+        let side = |outputs: u128, kernel: u128, stride, dilation, pad: u128| {
+            let padded = outputs.saturating_sub(1) * stride + (kernel - 1) * dilation + 1;
+            let pad: u128 = (pad - 1).min((padded - 1) / 2);
+            (outputs.min(1) * (padded - 2 * pad), pad)
+        };
+        let ((h, ph), (w, pw)) = (side(out_h, kh, sh, dh, ph), side(out_w, kw, sw, dw, pw));
+        let (c_in, c_out, bias) = (groups * channels, groups * filters, bias % 2);
+        let text = format!(
+            "batch={batch},c_in={c_in},h={h},w={w},c_out={c_out},kernel={kh}x{kw},\
+             stride={sh}x{sw},pad={ph}x{pw},dilation={dh}x{dw},groups={groups},bias={bias}"
+        );
+        let flops = product(&[2, batch, out_h, out_w, c_out, kh, kw, channels]);
+        let elements = product(&[batch, h, w, c_in]);
+        Self { op: Op::Conv2d, pairs: text.split(',').map(Into::into).collect(), flops, elements }
+    }
+
+    fn text(&self) -> String {
+        format!("{}:{}", self.op, self.pairs.join(","))
+    }
+}
+
+/// Any operator, with its keys in any order. Those with many sizes take them from `factors`.
+fn drawn(sizes: BoxedStrategy<u64>, factors: BoxedStrategy<u64>) -> impl Strategy<Value = Drawn> {
+    let sizes = [sizes, factors].map(|size| prop::array::uniform7(size.prop_map(u128::from)));
+    let formats = [select(Format::ALL), select(Format::ALL)];
+    let parts = (select(Op::ALL), sizes, prop::array::uniform8(0..4u8), formats);
+    let shuffled = parts.prop_flat_map(|(op, [sizes, factors], steps, [format, act])| {
+        let mut drawn = match op {
+            Op::Attention => Drawn::attention(factors, steps),
+            Op::Conv2d => Drawn::conv2d(factors, steps),
+            _ => Drawn::plain(op, sizes, steps[0] % 2),
+        };
+        drawn.pairs.extend([format!("format={format}"), format!("act={act}")]);
+        (Just(drawn.pairs.clone()).prop_shuffle(), Just(drawn))
+    });
+    shuffled.prop_map(|(pairs, drawn)| Drawn { pairs, ..drawn })
+}
+
+fn valid() -> impl Strategy<Value = Drawn> {
+    drawn((1..5000u64).boxed(), (1..50u64).boxed())
+}
+
+/// Seven factors of any magnitude would nearly always overflow, so most are small.
+fn of_any_magnitude() -> impl Strategy<Value = Drawn> {
+    let size =
+        (any::<u64>(), 0..=64u32).prop_map(|(size, shift)| size.unbounded_shr(shift)).boxed();
+    drawn(size.clone(), prop_oneof![3 => 1..4u64, 1 => size].boxed())
 }
 
 proptest! {
@@ -85,31 +238,34 @@ proptest! {
     })]
 
     #[test]
-    fn text_round_trips_in_any_order_and_case((op, mut pairs) in pairs((1..5000u64).boxed())) {
-        let parsed = workload(&format!("{op}:{}", pairs.join(",")));
+    fn text_round_trips_in_any_order_and_case(drawn in valid()) {
+        let parsed = workload(&drawn.text());
         prop_assert_eq!(&workload(&parsed.to_string()), &parsed);
+        let Drawn { op, mut pairs, .. } = drawn;
         pairs.sort();
         prop_assert_eq!(workload(&format!("{op}: {}", pairs.join(" , ")).to_uppercase()), parsed);
     }
 
     #[test]
     fn sizes_of_any_magnitude_give_a_true_count_or_an_error(
-        (op, pairs) in pairs((any::<u64>(), 0..=64u32).prop_map(|(size, shift)| size.unbounded_shr(shift)).boxed()),
+        drawn in prop_oneof![1 => valid(), 9 => of_any_magnitude()],
         spec in select(Spec::catalog()),
     ) {
+        let Drawn { op, flops, elements, .. } = drawn;
         prop_assume!(op != Op::Spmm);
-        let size = |pair: &String| match pair.split_once('=').unwrap() {
-            ("bias" | "fused" | "format" | "act", _) => 1,
-            (_, size) => size.parse::<u128>().unwrap(),
-        };
-        let elements = pairs.iter().map(size).fold(1, u128::saturating_mul);
-        match format!("{op}:{}", pairs.join(",")).parse::<Workload>() {
+        match drawn.text().parse::<Workload>() {
             Ok(parsed) => {
-                let each = match op { Op::Add => 1, Op::Softmax => 4, Op::Layernorm => 8, _ => 2 };
-                prop_assert_eq!(u128::from(parsed.cost().flops().get()), each * elements);
+                prop_assert_eq!(u128::from(parsed.cost().flops().get()), flops);
                 prop_assert!(spec.estimate(&parsed).bound().get().is_normal());
             }
-            Err(error) => prop_assert!(elements == 0 || elements >= 1 << 58, "{}", error),
+            Err(error) => {
+                let is_zero = |pair: &String| {
+                    let key = pair.strip_suffix("=0");
+                    key.is_some_and(|key| !["bias", "fused"].contains(&key))
+                };
+                let has_zero = drawn.pairs.iter().any(is_zero);
+                prop_assert!(has_zero || flops.max(elements) >= 1 << 58, "{}", error);
+            }
         }
     }
 
@@ -136,11 +292,11 @@ proptest! {
 
     #[test]
     fn damaged_text_is_refused_or_still_round_trips(
-        (op, pairs) in pairs((1..5000u64).boxed()),
+        drawn in valid(),
         place in any::<prop::sample::Index>(),
-        letter in prop_oneof![select(&[',', '=', ':', '0', '-', ' '][..]), any::<char>()],
+        letter in prop_oneof![select(&[',', '=', ':', '0', '-', ' ', 'x'][..]), any::<char>()],
     ) {
-        let mut text = format!("{op}:{}", pairs.join(","));
+        let mut text = drawn.text();
         let at = place.index(text.len());
         text.replace_range(at..=at, &letter.to_string());
         match text.parse::<Workload>() {
