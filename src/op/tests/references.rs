@@ -1,6 +1,6 @@
 //! Each f64 reference on an example worked out from the operator's definition.
 
-use approx::assert_abs_diff_eq;
+use approx::{abs_diff_eq, assert_abs_diff_eq};
 
 use crate::format::{Format, Tensor};
 use crate::op::Workload;
@@ -19,6 +19,20 @@ fn reference(text: &str, values: &[&[f32]]) -> Vec<f64> {
     let rows =
         (0..output.rows as usize).flat_map(|row| shape.operator().expected(&inputs, row, &cols));
     rows.map(|expected| expected.value).collect()
+}
+
+/// Attention, convolutions, rmsnorm and the activations. `references.py` writes the file.
+#[test]
+fn references_match_torch() {
+    let lines = include_str!("../../../fixtures/oracles/references.jsonl").lines().skip(1);
+    assert_eq!(lines.clone().count(), 16);
+    for line in lines {
+        let (text, inputs, expected): (String, Vec<Vec<f32>>, Vec<f64>) =
+            serde_json::from_str(line).unwrap();
+        let found = reference(&text, &Vec::from_iter(inputs.iter().map(Vec::as_slice)));
+        let is_close = abs_diff_eq!(&found[..], &expected[..], epsilon = 1e-8);
+        assert!(is_close, "{text}: {found:?}, not {expected:?}");
+    }
 }
 
 #[test]

@@ -20,6 +20,13 @@ enum Fault {
     OneScaleForAllOfX,
     SumInF16,
     ForgottenMean,
+    SubtractedMean,
+    ForgottenGain,
+    /// In place of GELU or SiLU.
+    Relu,
+    /// SiLU for GELU, or GELU for SiLU.
+    OtherActivation,
+    SwappedInputs,
     Unwritten(usize, usize),
     Zeroed(usize, usize),
 }
@@ -78,22 +85,42 @@ fn sparse_rows(shape: Spmm, inputs: &[Tensor], fault: Fault) -> Vec<Vec<f32>> {
     csr.offsets.windows(2).map(output_row).collect()
 }
 
+fn gelu(x: f32) -> f32 {
+    0.5 * x * (1.0 + ((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044715 * x * x * x)).tanh())
+}
+
+fn silu(x: f32) -> f32 {
+    x / (1.0 + (-x).exp())
+}
+
+fn activation([own, other]: [fn(f32) -> f32; 2], x: f32, fault: Fault) -> f32 {
+    match fault {
+        Fault::Relu => x.max(0.0),
+        Fault::OtherActivation => other(x),
+        _ => own(x),
+    }
+}
+
 fn output_row(op: Op, inputs: &[Tensor], index: usize, fault: Fault) -> Vec<f32> {
     let x = row(&inputs[0], index);
     let count = x.len() as f32;
     match op {
         Op::Spmm => unreachable!("its first input has no rows"),
         Op::Attention | Op::Conv2d => unreachable!("they have faults of their own"),
-        Op::Gelu => {
-            let inner = |x: f32| (2.0 / std::f32::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
-            x.iter().map(|x| 0.5 * x * (1.0 + inner(*x).tanh())).collect()
-        }
+        Op::Gelu => x.iter().map(|x| activation([gelu, silu], *x, fault)).collect(),
         Op::SiluMul => {
-            x.iter().zip(row(&inputs[1], 0)).map(|(a, b)| a / (1.0 + (-a).exp()) * b).collect()
+            let gate = |(a, b): (f32, f32)| {
+                let (a, b) = if fault == Fault::SwappedInputs { (b, a) } else { (a, b) };
+                activation([silu, gelu], a, fault) * b
+            };
+            x.into_iter().zip(row(&inputs[1], 0)).map(gate).collect()
         }
         Op::Rmsnorm => {
+            let total = if fault == Fault::SubtractedMean { x.iter().sum() } else { 0.0 };
+            let x: Vec<f32> = x.iter().map(|x| x - total / count).collect();
             let scale = (sum(x.iter().map(|x| x * x), fault) / count + NORM_EPSILON).sqrt().recip();
-            x.iter().zip(row(&inputs[1], 0)).map(|(x, gain)| x * scale * gain).collect()
+            let gain = |gain| if fault == Fault::ForgottenGain { 1.0 } else { gain };
+            x.iter().zip(row(&inputs[1], 0)).map(|(x, given)| x * scale * gain(given)).collect()
         }
         Op::Gemv | Op::Gemm => product_row(x, &inputs[1], fault),
         Op::Add | Op::AddMul => {
@@ -197,6 +224,20 @@ fn misread_integer_weights_fail(#[case] format: &str, #[case] fault: Fault) {
 #[case("spmm:m=9,n=5,k=4096,sparsity=0.5", Fault::DroppedTerms(1, 1000))]
 #[case("spmm:m=301,n=299,k=80,sparsity=0.95", Fault::DroppedTerms(1, 4))]
 fn a_lost_tail_or_edge_fails(#[case] shape: &str, #[case] fault: Fault) {
+    for format in FLOATS {
+        assert_caught(shape, format, fault);
+    }
+}
+
+#[rstest]
+#[case("rmsnorm:rows=8,cols=1000", Fault::ForgottenGain)]
+#[case("rmsnorm:rows=8,cols=1000", Fault::SubtractedMean)]
+#[case("gelu:n=100", Fault::Relu)]
+#[case("gelu:n=100", Fault::OtherActivation)]
+#[case("silu_mul:n=100", Fault::Relu)]
+#[case("silu_mul:n=100", Fault::OtherActivation)]
+#[case("silu_mul:n=100", Fault::SwappedInputs)]
+fn a_similar_function_fails(#[case] shape: &str, #[case] fault: Fault) {
     for format in FLOATS {
         assert_caught(shape, format, fault);
     }
