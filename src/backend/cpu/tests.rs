@@ -1,6 +1,7 @@
 //! Every variant, in every instruction set that this processor has, against the f64 reference.
 
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use rstest::rstest;
 
@@ -18,6 +19,9 @@ const WEIGHTS: [Format; 7] = {
     [F32, F16, Bf16, Int8, Int4, Q8_0, Q4_0]
 };
 
+const CACHES: [Format; 4] = [Format::F32, Format::F16, Format::Bf16, Format::Q8_0];
+const FILTERS: [Format; 4] = [Format::F32, Format::F16, Format::Bf16, Format::Int8];
+
 /// More threads than CPUs are allowed here, so that every machine tests the same splits.
 fn cpu(set: InstructionSet, threads: usize) -> Cpu {
     let topology = super::this_machine();
@@ -25,7 +29,7 @@ fn cpu(set: InstructionSet, threads: usize) -> Cpu {
     Cpu::new(set, topology, cpus).unwrap()
 }
 
-/// The verified output of each variant in each instruction set.
+/// The verified output of each variant in each instruction set, whether or not it would be chosen.
 fn outputs(workload: &Workload, inputs: &[Tensor], threads: usize) -> Vec<Tensor> {
     let mut outputs = Vec::new();
     for set in InstructionSet::available() {
@@ -107,15 +111,18 @@ proptest! {
         (batch, kv_heads, group) in (1..3u32, 1..4u32, 1..5u32),
         (q_len, earlier) in prop_oneof![(1..4u32, 0..600u32), (1..60u32, 0..70u32)],
         (head_dim, v_dim) in (1..70u32, 1..140u32),
-        (causal, window) in (0..2u32, prop_oneof![Just(1000), 1..100u32]),
+        (causal, window, fused) in (0..2u32, prop::option::of(1..100u32), 0..2u32),
+        format in select(&FLOATS[..]),
         threads in 1..5usize,
     ) {
         let (heads, kv_len) = (kv_heads * group, q_len + earlier);
+        let window = window.map_or("none".to_owned(), |window| window.to_string());
         let text = format!(
             "attention:batch={batch},heads={heads},kv_heads={kv_heads},q_len={q_len},\
-             kv_len={kv_len},head_dim={head_dim},v_dim={v_dim},causal={causal},window={window}"
+             kv_len={kv_len},head_dim={head_dim},v_dim={v_dim},causal={causal},window={window},\
+             fused={fused}"
         );
-        verify_in(&[[Format::F32, Format::F16, Format::Bf16][threads % 3], Format::Q8_0], &text, threads);
+        verify_in(&[format, Format::Q8_0], &text, threads);
     }
 
     #[test]
@@ -124,6 +131,7 @@ proptest! {
         (batch, h, w) in (1..3u32, 7..10u32, 7..24u32),
         [kernel, stride, pad, dilation] in prop::array::uniform4((1..4u32, 1..4u32)),
         bias in 0..2u32,
+        format in select(&FLOATS[..]),
         threads in 1..5usize,
     ) {
         let [kernel, stride, pad, dilation] =
@@ -133,7 +141,7 @@ proptest! {
             "conv2d:batch={batch},c_in={c_in},h={h},w={w},c_out={c_out},kernel={kernel},\
              stride={stride},pad={pad},dilation={dilation},groups={groups},bias={bias}"
         );
-        verify_in(&[[Format::F32, Format::F16, Format::Bf16][threads % 3], Format::Int8], &text, threads);
+        verify_in(&[format, Format::Int8], &text, threads);
     }
 
     #[test]
@@ -161,6 +169,26 @@ proptest! {
 #[case(&FLOATS, "softmax:rows=3,cols=257,fused=0")]
 #[case(&FLOATS, "layernorm:rows=1,cols=1")]
 #[case(&FLOATS, "layernorm:rows=2,cols=40001")]
+#[case(&FLOATS, "rmsnorm:rows=1,cols=1")]
+#[case(&FLOATS, "rmsnorm:rows=2,cols=40001")]
+#[case(&CACHES, "attention:heads=1,q_len=1,head_dim=1")]
+#[case(&CACHES, "attention:heads=2,q_len=37,kv_len=5,head_dim=7")]
+#[case(&CACHES, "attention:heads=1,q_len=70,head_dim=8,causal=1,window=1")]
+#[case(&CACHES, "attention:heads=1,q_len=9,head_dim=8,window=18446744073709551615,fused=0")]
+// Several blocks of keys, and several of tiles.
+#[case(&CACHES, "attention:heads=3,kv_heads=1,q_len=2,kv_len=2051,head_dim=33,window=1100")]
+#[case(&CACHES, "attention:heads=1,q_len=301,kv_len=600,head_dim=3,causal=1,window=70,fused=0")]
+#[case(&FILTERS, "conv2d:c_in=1,h=1,w=1,c_out=1,kernel=1")]
+#[case(&FILTERS, "conv2d:c_in=65,h=5,w=5,c_out=67,kernel=1,stride=2")]
+#[case(&FILTERS, "conv2d:c_in=264,h=4,w=5,c_out=7,kernel=3,pad=1,bias=1")]
+#[case(&FILTERS, "conv2d:batch=2,c_in=34,h=9,w=15,c_out=6,kernel=3,pad=1,groups=2,bias=1")]
+#[case(&FILTERS, "conv2d:c_in=7,h=5,w=5,c_out=14,kernel=3,groups=7,bias=1")]
+#[case(&FILTERS, "conv2d:batch=2,c_in=32,h=3,w=25,c_out=32,kernel=3,pad=1,groups=32,bias=1")]
+// Most outputs see only padding: in a product, then depthwise, then as far out as is allowed.
+#[case(&FILTERS, "conv2d:c_in=5,h=2,w=3,c_out=4,kernel=2,pad=4,bias=1")]
+#[case(&FILTERS, "conv2d:c_in=5,h=2,w=3,c_out=5,kernel=2,pad=4,groups=5,bias=1")]
+#[case(&FILTERS, "conv2d:c_in=4,h=1,w=1,c_out=4,kernel=1,stride=65536,pad=65536,groups=4")]
+#[case(&FILTERS, "conv2d:c_in=4,h=2,w=2,c_out=4,kernel=3,pad=65536,dilation=65536,groups=2")]
 fn the_ends_of_the_ranges_are_right(#[case] formats: &[Format], #[case] text: &str) {
     verify_in(formats, text, 1);
     verify_in(formats, text, 3);
@@ -270,6 +298,28 @@ fn values_far_from_zero_lose_no_accuracy(#[values(1001, 5001)] cols: usize) {
     let layernorm = format!("layernorm:rows=1,cols={cols}").parse().unwrap();
     let [gain, shift] = [1.0, 0.0].map(|value| tensor(Format::F32, 1, cols, |_| value));
     assert!(!outputs(&layernorm, &[x, gain, shift], 2).is_empty());
+}
+
+/// Each block of keys outweighs all before it, or is outweighed, by far more than f32 can hold.
+#[rstest]
+fn attention_follows_scores_that_keep_rising_or_falling(
+    #[values(1.0, -1.0)] q: f32,
+    #[values(1, 3)] threads: usize,
+) {
+    let workload: Workload = "attention:heads=1,q_len=7,kv_len=1500,head_dim=1".parse().unwrap();
+    let keys = Tensor::from_fn(Format::F32, 1500, 1, |key, _| 1000.0 + key as f32).unwrap();
+    let values = workload.seeded_inputs().unwrap().remove(2);
+    let inputs = [tensor(Format::F32, 7, 1, |_| q), keys, values];
+    assert!(!outputs(&workload, &inputs, threads).is_empty());
+}
+
+#[rstest]
+fn activations_are_right_far_out_in_both_tails(#[values("gelu", "silu_mul")] op: &str) {
+    let workload: Workload = format!("{op}:n=200").parse().unwrap();
+    let mut inputs = workload.seeded_inputs().unwrap();
+    // From 1e-30 to 1e30, in both signs.
+    inputs[0] = tensor(Format::F32, 1, 200, |col| (-2f32).powi(col as i32 - 100));
+    assert!(!outputs(&workload, &inputs, 1).is_empty());
 }
 
 #[test]
