@@ -1,6 +1,6 @@
 //! A case, before and after it is checked.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Verdict;
 use super::subject::{Subject, SubjectText};
@@ -8,7 +8,7 @@ use crate::device::Unit;
 use crate::format::Format;
 use crate::network::Step;
 use crate::op::{Family, Workload};
-use crate::units::{Bytes, Seconds};
+use crate::units::{Bytes, Flops, Seconds};
 
 /// One workload or one network's step on one device, and on a CPU on one number of threads.
 #[derive(Debug, Clone, PartialEq)]
@@ -70,8 +70,8 @@ impl Case {
 }
 
 /// What the gate found for one [`Case`].
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[cfg_attr(test, derive(serde::Deserialize))]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CaseResult {
     pub(crate) name: String,
     pub(super) workload: SubjectText,
@@ -80,6 +80,8 @@ pub struct CaseResult {
     /// It is a shape of a step that is a case too.
     pub(crate) in_step: bool,
     pub(crate) threads: Option<usize>,
+    pub(crate) flops: Flops,
+    pub(crate) bytes: Bytes,
     pub(crate) bound_s: Option<Seconds>,
     pub(crate) predicted_s: Option<Seconds>,
     pub(crate) measured_s: Option<Seconds>,
@@ -106,12 +108,15 @@ pub struct CaseResult {
 
 impl CaseResult {
     pub(super) fn untimed(case: &Case, verdict: Verdict, reason: impl ToString) -> Self {
+        let (flops, bytes) = case.subject.counts();
         Self {
             name: case.name.clone(),
             workload: case.subject.text(),
             format: case.workload().map(Workload::format).or_else(|| case.step()?.format()),
             in_step: case.in_step,
             threads: case.threads,
+            flops,
+            bytes,
             bound_s: None,
             predicted_s: None,
             measured_s: None,

@@ -12,6 +12,8 @@ use crate::file;
 use crate::format::Format;
 
 const SCHEMA: u32 = 1;
+/// Several times the record of the largest suite.
+const MAX_RUN_BYTES: u64 = 64 << 20;
 
 /// What a whole run comes to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,8 +75,7 @@ pub(crate) struct Rules {
 
 /// The record of one run of the gate on one device. It serialises as `check --json` prints it,
 /// and displays as the terminal table.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[cfg_attr(test, derive(Deserialize))]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     schema: u32,
     pub(crate) device: DeviceState,
@@ -143,6 +144,38 @@ impl Run {
         let has_roofs = |one: &&Calibration| one.roofs.fastest(Level::Dram).is_some();
         let calibrations = Vec::from_iter(self.calibrations.iter().filter(has_roofs).cloned());
         (!calibrations.is_empty()).then(|| Profile::new(calibrations))
+    }
+
+    /// Reads a run that [`Run::save`] or `check --json` wrote, or the run in a sweep's JSON.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let text = file::read_text_within(path.as_ref(), MAX_RUN_BYTES)?;
+        Self::parse(&text).map_err(|error| error.context(path.as_ref().display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Outline {
+            schema: u32,
+            run: Option<serde_json::Value>,
+        }
+        let refuse = |error| Error::input(format!("is not the JSON of a run: {error}"));
+        let outline: Outline = serde_json::from_str(text).map_err(refuse)?;
+        file::check_schema(outline.schema, SCHEMA)?;
+        let read = outline.run.map_or_else(|| serde_json::from_str(text), serde_json::from_value);
+        let mut run: Self = read.map_err(refuse)?;
+        file::check_schema(run.schema, SCHEMA)?;
+        let stated = run.outcome;
+        run.conclude();
+        match run.outcome == stated {
+            true => Ok(run),
+            false => Err(Error::input("its `outcome` does not follow from its cases")),
+        }
+    }
+
+    /// Sums up what has been found so far.
+    pub(super) fn conclude(&mut self) {
+        self.summary = Summary::of(&Vec::from_iter(&self.cases));
+        self.outcome = self.summary.outcome(self.rules);
     }
 
     /// Writes the run as JSON, whole or not at all.

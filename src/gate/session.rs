@@ -23,6 +23,8 @@ pub(super) const NEVER_SETTLED: &str = "the device's speed never settled: lock i
     `sudo jetson_clocks`), check its cooling and close other programs";
 const EMULATED: &str = "the output is right, but an emulator's times mean nothing";
 
+const SURVEY_ROUNDS: usize = 12;
+
 /// Hears how many more steps are done, and what is being done now.
 pub(super) type Report<'a> = &'a mut dyn FnMut(usize, &str);
 
@@ -117,6 +119,10 @@ impl<'a> Session<'a> {
                 results[index] = Some(result);
             }
             (self.report)(own.len(), "");
+        }
+        if !self.probe_times.is_empty() {
+            (self.report)(0, "measuring the other roofs");
+            self.survey_roofs()?;
         }
         Ok(results.into_iter().flatten().map(|result| self.with_kernel(result, &kernels)).collect())
     }
@@ -273,6 +279,17 @@ impl<'a> Session<'a> {
         drop(sampler);
         self.keep(&check.plan, &samples);
         Ok(results)
+    }
+
+    /// Samples every probe, so that the record has the roofs that no case needed.
+    fn survey_roofs(&mut self) -> Result<()> {
+        let plan = Plan::of_probes(self.probes.clone());
+        let mut sampler = Sampler::prepare(self.backend, &plan, self.state.size)?;
+        let is_settled = sampler.warm_up(&mut self.paces)?;
+        let samples = sampler.take_rounds(&[], if is_settled { SURVEY_ROUNDS } else { 0 })?;
+        drop(sampler);
+        self.keep(&plan, &samples);
+        Ok(())
     }
 
     /// Times every job of the plan, or says why its times cannot be trusted.

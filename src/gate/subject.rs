@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::network::Step;
-use crate::op::Workload;
-use crate::units::{Bytes, Seconds};
+use crate::op::{Cost, Workload};
+use crate::units::{Bytes, Flops, Seconds};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Subject {
@@ -22,8 +22,7 @@ pub(super) struct Budget {
 }
 
 /// What a run's record keeps of a [`Subject`]. Either is one string.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[cfg_attr(test, derive(serde::Deserialize))]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum SubjectText {
     Workload(Workload),
@@ -66,6 +65,14 @@ impl Subject {
                 .filter_map(|one| Some((one.workload()?, one.calls())))
                 .collect(),
         }
+    }
+
+    /// Of all that it runs.
+    pub(super) fn counts(&self) -> (Flops, Bytes) {
+        let total = |of_call: fn(Cost) -> u64| {
+            self.calls().iter().map(|(one, calls)| of_call(one.cost()) * calls).sum()
+        };
+        (Flops::new(total(|cost| cost.flops().get())), Bytes::new(total(|cost| cost.bytes().get())))
     }
 
     pub(super) fn budget(&self) -> Budget {

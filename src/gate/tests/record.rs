@@ -31,7 +31,27 @@ fn the_json_has_the_promised_keys_and_reads_back() {
         assert_relative_eq!(last[key].as_f64().unwrap(), right, epsilon = 1e-9);
     }
     assert_ne!(json["device"]["readings"], json["device_after"]["readings"]);
-    assert_eq!(serde_json::from_value::<Run>(json).unwrap(), run);
+    assert_eq!((&last["flops"], &last["bytes"]), (&json!(131_072), &json!(264_192)));
+    assert_eq!(json["calibrations"][0]["roofs"]["bandwidth"][0]["level"], "l2");
+    assert_eq!(reload(&json.to_string()).unwrap(), run);
+    assert_eq!(reload(&format!("\u{feff}{}", json!({"schema": 1, "run": json}))).unwrap(), run);
+}
+
+fn reload(text: &str) -> Result<Run> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), text).unwrap();
+    Run::load(file.path())
+}
+
+#[rstest::rstest]
+#[case(r#""schema":1"#, r#""schema":2"#, "use a newer rooftest")]
+#[case(r#""measured_s":0.0003"#, r#""measured":0.0003"#, "unknown field `measured`")]
+#[case(r#""verdict":"pass""#, r#""verdict":"fail""#, "does not follow from its cases")]
+#[case(r#""cases":"#, r#""rows":"#, "missing field `cases`")]
+#[case("{", "", "is not the JSON of a run")]
+fn a_damaged_run_is_refused(#[case] from: &str, #[case] to: &str, #[case] cause: &str) {
+    let text = serde_json::to_string(&check(&Scripted::cpu(|_| ()), &[LARGE])).unwrap();
+    assert_says(reload(&text.replace(from, to)).unwrap_err(), cause);
 }
 
 #[test]
