@@ -7,6 +7,8 @@
 mod backend;
 mod device;
 mod error;
+#[cfg(feature = "cli")]
+mod explore;
 mod file;
 mod format;
 mod gate;
@@ -23,6 +25,8 @@ mod units;
 pub use backend::{Device, SelfCheck, SelfTest};
 pub use device::{DeviceStatus, Profile, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "cli")]
+pub use explore::Explorer;
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{Benchmark, Case, CaseResult, Gate, Outcome, Run, Suite, Verdict};
 pub use model::{Estimate, LevelBound, Limit};
@@ -32,6 +36,7 @@ pub use network::{
 };
 pub use op::{Cost, Op, Workload};
 pub use progress::Progress;
+pub use report::Page;
 pub use sensitivity::{Analysis, Layer, Role, Sensitivity};
 pub use sweep::{PrecisionSweep, SparsitySweep};
 pub use units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds};

@@ -3,9 +3,13 @@
 mod benchmark;
 mod cells;
 mod network;
+mod page;
 mod profile;
 mod sensitivity;
 mod sparsity;
 mod sweep;
 mod table;
 mod terminal;
+
+pub use page::Page;
+pub(crate) use page::{Operators, Roofs, document};

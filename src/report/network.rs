@@ -106,7 +106,7 @@ impl StepEstimate {
     }
 
     /// Each once, with the first operator that it is about.
-    fn operator_warnings(&self) -> Vec<String> {
+    pub(super) fn operator_warnings(&self) -> Vec<String> {
         let mut warnings: Vec<(&str, &StepOperator, usize)> = Vec::new();
         for (operator, estimate) in self.rows() {
             for warning in estimate.warnings() {
@@ -157,7 +157,7 @@ impl StepEstimate {
     }
 }
 
-fn title(step: &Step) -> String {
+pub(super) fn title(step: &Step) -> String {
     let has_attention = step.flops_of(OperatorKind::Attention).get() > 0;
     let is_prefill = step.phase() == Phase::Prefill;
     let parts = [

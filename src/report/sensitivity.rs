@@ -88,7 +88,7 @@ impl Sensitivity {
         percent(Some(savings.saved_bytes.get() as f64 / self.stored.bytes.get() as f64))
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let Self { threshold, stored, planned, .. } = self;
         let memory = format!(
             "The plan at {threshold} takes {} in place of {}, and saves {} ({}).",

@@ -29,13 +29,21 @@ impl fmt::Display for SparsitySweep {
         let headings = ["sparsity", ">time", ">roofline", ">predicted", ">measured", "verdict"];
         writeln!(f, "{}\n", table(headings, [first].into_iter().chain(rows)))?;
 
+        let [predicted, measured] = self.findings();
+        writeln!(f, "predicted crossover: {predicted}\nmeasured crossover:  {measured}\n")?;
+        write!(f, "{}{}", run.reasons(), run.summary())
+    }
+}
+
+impl SparsitySweep {
+    /// The predicted crossover and the measured one, in words.
+    pub(super) fn findings(&self) -> [String; 2] {
         let last = |speedup: fn(&_) -> Option<f64>| {
             self.rows.iter().rfind(|row| speedup(row).is_some()).map(|row| row.sparsity)
         };
         let predicted = finding(self.predicted_crossover(), last(|row| row.predicted_speedup));
         let measured = finding(self.measured_crossover(), last(|row| row.measured_speedup));
-        writeln!(f, "predicted crossover: {predicted}\nmeasured crossover:  {measured}\n")?;
-        write!(f, "{}{}", run.reasons(), run.summary())
+        [predicted, measured]
     }
 }
 

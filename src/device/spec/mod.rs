@@ -133,6 +133,16 @@ impl Spec {
         Self { sheet: self.sheet.clone(), mode: None }
     }
 
+    /// With main memory and every unit faster by these factors, in the mode that it is in.
+    pub(crate) fn scaled(&self, bandwidth: f64, peak: f64) -> Self {
+        let Self { mut sheet, mut mode } = self.clone();
+        let clock = mode.as_mut().and_then(|mode| mode.memory_mhz.as_mut());
+        clock.into_iter().chain([&mut sheet.bandwidth_gb_s]).for_each(|one| one.0 *= bandwidth);
+        let peaks = sheet.peak_tflop_s.values_mut().chain(sheet.flops_per_sm_clock.values_mut());
+        peaks.for_each(|one| one.0 *= peak);
+        Self { sheet, mode }
+    }
+
     /// With what a live board says of itself in place of what its mode should give.
     pub(crate) fn with_clocks(
         &self,

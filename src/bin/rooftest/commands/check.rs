@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rooftest::{Gate, Profile, Suite};
 
+use super::destination::Html;
 use super::live::Live;
 use crate::exit::Result;
 use crate::output::Output;
@@ -33,6 +34,9 @@ pub struct Arguments {
     /// Give no verdict if any case is inconclusive
     #[arg(long)]
     strict: bool,
+
+    #[command(flatten)]
+    html: Html,
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
@@ -41,9 +45,11 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         texts => Suite::of(super::parse_workloads(texts)?),
     };
     let profile = arguments.profile.as_ref().map(Profile::load).transpose()?;
+    arguments.html.check(arguments.profile.iter().chain([&arguments.suite]))?;
     let gate = arguments.live.gate()?.tolerance(arguments.tolerance).strict(arguments.strict);
     let gate = profile.into_iter().fold(gate, Gate::profile);
     let run = with_bar(gate, |gate| gate.check(&gate.cases(&suite)?))?;
     output.print(&run, &run)?;
+    arguments.html.save(|page| Ok(page.run(&run)))?;
     Ok(run.outcome().into())
 }

@@ -4,11 +4,14 @@ mod bench;
 mod calibrate;
 mod check;
 mod count;
+mod destination;
 mod devices;
+mod explore;
 mod formats;
 mod live;
 mod model;
 mod predict;
+mod report;
 mod selftest;
 mod sensitivity;
 mod sweep;
@@ -40,6 +43,10 @@ pub enum Command {
     Model(model::Arguments),
     /// Measure each layer's quantisation error in a model's weights, and choose a plan
     Sensitivity(sensitivity::Arguments),
+    /// Make one HTML page of the records of one or many runs
+    Report(report::Arguments),
+    /// Open a calculator in the browser: devices, networks and formats on a roofline
+    Explore(explore::Arguments),
     /// List the devices found, why others are absent, and the catalog
     Devices,
     /// List the bits, range and worst-case error of each number format
@@ -59,6 +66,8 @@ impl Command {
             Command::Predict(arguments) => predict::run(&arguments, output),
             Command::Model(arguments) => model::run(&arguments, output),
             Command::Sensitivity(arguments) => sensitivity::run(&arguments, output),
+            Command::Report(arguments) => report::run(&arguments, output),
+            Command::Explore(arguments) => explore::run(&arguments, output),
             Command::Devices => devices::run(output),
             Command::Formats(arguments) => formats::run(&arguments, output),
             Command::Selftest(arguments) => selftest::run(&arguments, output),

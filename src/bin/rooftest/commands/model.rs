@@ -8,6 +8,7 @@ use rooftest::{
 };
 use serde::Serialize;
 
+use super::destination::Html;
 use super::target::{Found, Source, Target, measured};
 use crate::exit::{Exit, Result};
 use crate::output::Output;
@@ -49,6 +50,9 @@ pub struct Arguments {
     /// Run the step's kernels in order on the live device, and hold their time to the prediction
     #[arg(long)]
     measure: bool,
+
+    #[command(flatten)]
+    html: Html,
 
     #[command(flatten)]
     target: Target,
@@ -144,11 +148,14 @@ struct RowTimes<'a> {
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let step = Network::load(&arguments.network)?.step(&arguments.setting()?)?;
+    let (html, files) = (&arguments.html, arguments.target.files());
+    html.check(files.iter().chain([&arguments.network]).chain(&arguments.plan))?;
     if arguments.measure {
-        return measure(&step, arguments.target.find()?, output);
+        return measure(&step, arguments.target.find()?, html, output);
     }
     if !arguments.target.is_given() {
         output.print(&Report::new(&step, None), &step)?;
+        html.save(|page| Ok(page.step(&step)))?;
         return Ok(Exit::Passed);
     }
     let workloads = Vec::from_iter(step.workloads().cloned());
@@ -156,10 +163,11 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let (estimate, device) = (estimator.estimate_step(&step)?, estimator.source());
     let text = format!("{device}\n{estimate}");
     output.print(&Report::new(&step, Some((&estimate, device))), text)?;
+    html.save(|page| estimator.show_step(&step, page))?;
     Ok(Exit::Passed)
 }
 
-fn measure(step: &Step, found: Found, output: &Output) -> Result {
+fn measure(step: &Step, found: Found, html: &Html, output: &Output) -> Result {
     let run = with_bar(found.gate()?, |gate| gate.check_step(step))?;
     let case = &run.cases()[0];
     let estimator = match found {
@@ -167,7 +175,9 @@ fn measure(step: &Step, found: Found, output: &Output) -> Result {
         Found::Live(_, threads) => run.profile().map(|profile| measured(profile, threads)),
     };
     // A step that could not be timed has left too little to estimate from.
-    let on_device = estimator.and_then(|one| Some((one.estimate_step(step).ok()?, one.source())));
+    let estimator = estimator.filter(|one| one.estimate_step(step).is_ok());
+    let on_device =
+        estimator.as_ref().and_then(|one| Some((one.estimate_step(step).ok()?, one.source())));
     let table = match &on_device {
         Some((estimate, device)) => format!("{device}\n{estimate}"),
         None => step.to_string(),
@@ -186,6 +196,10 @@ fn measure(step: &Step, found: Found, output: &Output) -> Result {
         reason: case.reason(),
     });
     output.print(&report, text)?;
+    html.save(|page| match &estimator {
+        Some(estimator) => estimator.show_step(step, page.run(&run)),
+        None => Ok(page.run(&run).step(step)),
+    })?;
     Ok(run.outcome().into())
 }
 

@@ -1,11 +1,12 @@
 //! `sensitivity`: each layer's quantisation error in a model's weights, and a plan.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rooftest::{Analysis, Plan, Scheme};
 
+use super::destination::{Html, check_is_no_input};
 use super::target::Target;
-use crate::exit::{Exit, Failure, Result};
+use crate::exit::{Exit, Result};
 use crate::output::{Output, note};
 use crate::progress::with_reporter;
 
@@ -43,6 +44,9 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
 
+    #[command(flatten)]
+    html: Html,
+
     #[command(flatten, next_help_heading = "To add the time saved")]
     target: Target,
 }
@@ -51,11 +55,13 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     // Whatever can be refused is, before the long part.
     let analysis = arguments.analysis()?;
     let baseline = arguments.baseline.as_ref().map(Plan::load).transpose()?;
+    let files = [analysis.files()?, arguments.target.files()].concat();
+    let inputs = || files.iter().chain(&arguments.baseline);
     if let Some(path) = &arguments.output {
         Plan::check_destination(path)?;
-        let inputs = [analysis.files()?, arguments.target.files()].concat();
-        check_is_no_input(path, inputs.iter().chain(&arguments.baseline))?;
+        check_is_no_input(path, "plan", "-o", inputs())?;
     }
+    arguments.html.check(inputs().chain(&arguments.output))?;
     let target = arguments.target.is_given().then(|| arguments.target.find()).transpose()?;
 
     let mut sensitivity = with_reporter(|reporter| analysis.on_progress(reporter).run())?;
@@ -67,6 +73,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let plan = sensitivity.plan();
     arguments.output.as_ref().map(|path| plan.save(path)).transpose()?;
     output.print(&sensitivity, &sensitivity)?;
+    arguments.html.save(|page| Ok(page.sensitivity(&sensitivity)))?;
 
     let changes = baseline.map(|baseline| changes(&baseline, &plan)).unwrap_or_default();
     changes.iter().for_each(note);
@@ -84,21 +91,6 @@ impl Arguments {
         }
         Ok(if self.no_safeguards { analysis.without_safeguards() } else { analysis })
     }
-}
-
-fn check_is_no_input<'a>(
-    output: &Path,
-    mut inputs: impl Iterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    let Some(input) = inputs.find(|input| input.canonicalize().is_ok_and(|path| path == real))
-    else {
-        return Ok(());
-    };
-    let (output, input) = (output.display(), input.display());
-    Err(Failure::Usage(format!(
-        "{output}: the plan would overwrite the input {input}; give -o another file"
-    )))
 }
 
 fn changes(baseline: &Plan, plan: &Plan) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! `sweep`: runs of the gate that vary one thing.
 
+use super::destination::Html;
 use super::live::Live;
 use crate::exit::Result;
 use crate::output::Output;
@@ -14,6 +15,9 @@ pub enum Arguments {
 
         #[command(flatten)]
         live: Live,
+
+        #[command(flatten)]
+        html: Html,
     },
     /// The sparsity at which spmm beats the dense gemm, predicted and measured
     Sparsity {
@@ -27,26 +31,37 @@ pub enum Arguments {
 
         #[command(flatten)]
         live: Live,
+
+        #[command(flatten)]
+        html: Html,
     },
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     match arguments {
-        Arguments::Precision { workload, live } => precision(workload.as_deref(), live, output),
-        Arguments::Sparsity { size, format, live } => sparsity(*size, format, live, output),
+        Arguments::Precision { workload, live, html } => {
+            precision(workload.as_deref(), live, html, output)
+        }
+        Arguments::Sparsity { size, format, live, html } => {
+            sparsity(*size, format, live, html, output)
+        }
     }
 }
 
-fn sparsity(size: Option<u64>, format: &str, live: &Live, output: &Output) -> Result {
+fn sparsity(size: Option<u64>, format: &str, live: &Live, html: &Html, output: &Output) -> Result {
+    html.check([])?;
     let format = format.parse()?;
     let sweep = with_bar(live.gate()?, |gate| gate.sweep_sparsity(size, format))?;
     output.print(&sweep, &sweep)?;
+    html.save(|page| Ok(page.sparsity(&sweep)))?;
     Ok(sweep.run().outcome().into())
 }
 
-fn precision(workload: Option<&str>, live: &Live, output: &Output) -> Result {
+fn precision(workload: Option<&str>, live: &Live, html: &Html, output: &Output) -> Result {
+    html.check([])?;
     let workload = workload.map(str::parse).transpose()?;
     let sweep = with_bar(live.gate()?, |gate| gate.sweep_precision(workload.as_ref()))?;
     output.print(&sweep, &sweep)?;
+    html.save(|page| Ok(page.precision(&sweep)))?;
     Ok(sweep.run().outcome().into())
 }

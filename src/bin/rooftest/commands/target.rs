@@ -3,7 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rooftest::{Device, ErrorKind, Estimate, Gate, Profile, Spec, Step, StepEstimate, Workload};
+use rooftest::{
+    Device, ErrorKind, Estimate, Gate, Page, Profile, Spec, Step, StepEstimate, Workload,
+};
 use serde::Serialize;
 
 use crate::exit::{Failure, Result};
@@ -102,7 +104,7 @@ impl Target {
 }
 
 /// A catalog name is never taken for a file; `./t4` is one.
-fn find_spec(name: &str) -> Result<Spec> {
+pub fn find_spec(name: &str) -> Result<Spec> {
     let is_path = name.contains(['.', std::path::MAIN_SEPARATOR]) || Path::new(name).is_file();
     match Spec::named(name) {
         Ok(spec) => Ok(spec),
@@ -160,6 +162,13 @@ impl Estimator {
         match self {
             Estimator::Datasheet(spec) => Ok(spec.estimate_step(step)),
             Estimator::Measured(profile, threads) => profile.estimate_step(step, *threads),
+        }
+    }
+
+    pub fn show_step(&self, step: &Step, page: Page) -> rooftest::Result<Page> {
+        match self {
+            Estimator::Datasheet(spec) => Ok(page.step_on_spec(step, spec)),
+            Estimator::Measured(profile, threads) => page.step_on_profile(step, profile, *threads),
         }
     }
 

@@ -1,0 +1,91 @@
+//! The calculator's answers and the server's refusals, without a browser.
+
+use approx::assert_relative_eq;
+use rstest::rstest;
+
+use super::calculator::WORKLOADS;
+use super::server::respond;
+use super::*;
+use crate::op::Op;
+
+fn on(device: &str) -> Calculator {
+    let mut calculator = Calculator::new().unwrap();
+    calculator.offer_device(Hardware::Datasheet(Box::new(Spec::named(device).unwrap())));
+    calculator
+}
+
+#[rstest]
+#[case("GET / HTTP/1.1\r\nHost: 127.0.0.1:80", "200")]
+#[case("GET /answer?network=0 HTTP/1.1\r\nhost: LocalHost", "200")]
+#[case("GET / HTTP/1.1\r\nHost: [::1]:9000", "200")]
+#[case("GET / HTTP/1.1\r\nHost: other.example:80", "403")]
+#[case("GET / HTTP/1.1\r\nHost: localhost.other.example", "403")]
+#[case("GET / HTTP/1.1\r\nHost: localhost:1@other.example", "403")]
+#[case("GET / HTTP/1.1\r\nHost: localhost\r\nHost: other.example", "403")]
+#[case("GET / HTTP/1.0", "403")]
+#[case("POST / HTTP/1.1\r\nHost: localhost", "405")]
+#[case("GET /../Cargo.toml HTTP/1.1\r\nHost: localhost", "404")]
+#[case("\u{16}\u{3}\u{1}", "400")]
+fn only_a_get_for_loopback_is_answered(#[case] head: &str, #[case] status: &str) {
+    let response = respond(format!("{head}\r\n\r\n").as_bytes(), &on("t4")).unwrap();
+    assert_eq!(&response.status[..3], status);
+}
+
+#[test]
+fn a_head_is_waited_for_up_to_a_limit() {
+    let head = |length| format!("GET / HTTP/1.1\r\nCookie: {}", "a".repeat(length));
+    assert!(respond(head(10_000).as_bytes(), &on("t4")).is_none());
+    assert!(respond(head(70_000).as_bytes(), &on("t4")).unwrap().status.starts_with("431"));
+}
+
+#[test]
+fn it_listens_on_loopback_and_refuses_a_port_in_use() {
+    let explorer = Explorer::bind(0).unwrap();
+    assert!(explorer.listener.local_addr().unwrap().ip().is_loopback());
+    let error = Explorer::bind(explorer.port).unwrap_err();
+    assert!(error.to_string().contains(&format!("port {}", explorer.port)), "{error}");
+}
+
+#[test]
+fn every_operator_has_a_workload_that_is_answered() {
+    let calculator = on("t4");
+    for op in Op::ALL {
+        let text = WORKLOADS.iter().find(|text| text.starts_with(&format!("{}:", op.name())));
+        let answer = calculator.answer(&format!("workload={}", text.unwrap())).unwrap();
+        assert_eq!(answer["step"]["rows"][0]["op"], op.name());
+    }
+}
+
+#[rstest]
+#[case("t4", "")]
+#[case("jetson-orin-nano-8gb", "&mode=7W")]
+#[case("jetson-orin-nano-4gb", "&mode=7W_AI")]
+fn each_slider_moves_only_what_its_roof_limits(#[case] device: &str, #[case] mode: &str) {
+    let calculator = on(device);
+    let gain = |workload: &str, slider: &str| {
+        let bound = |scale| {
+            let answer = calculator.answer(&format!("workload={workload}{mode}&{slider}={scale}"));
+            answer.unwrap()["step"]["bound_s"].as_f64().unwrap()
+        };
+        bound(1) / bound(2)
+    };
+    let (streaming, dense) = ("add:n=1000000", "gemm:m=4096,n=4096,k=4096");
+    assert_relative_eq!(gain(streaming, "bandwidth_scale"), 2.0);
+    assert_relative_eq!(gain(streaming, "peak_scale"), 1.0);
+    assert_relative_eq!(gain(dense, "bandwidth_scale"), 1.0);
+    assert_relative_eq!(gain(dense, "peak_scale"), 2.0);
+}
+
+#[rstest]
+#[case("network=999", "there is no network 999")]
+#[case("network=fixtures/networks/gpt2.json", "network: invalid digit")]
+#[case("network=0&batch=-1", "`batch` must be a whole number")]
+#[case("network=0&batch=18446744073709551615", "64 bits")]
+#[case("network=0&format=f61", "did you mean `f16`?")]
+#[case("network=0&peak_scale=NaN", "`peak_scale` must be from")]
+#[case("network=0&mode=7W", "t4 has no power modes")]
+#[case("workload=+", "the workload is empty")]
+fn a_bad_setting_is_refused_with_its_cause(#[case] query: &str, #[case] cause: &str) {
+    let error = on("t4").answer(query).unwrap_err();
+    assert!(error.to_string().contains(cause), "{error}");
+}

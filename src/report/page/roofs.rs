@@ -1,0 +1,80 @@
+//! A device as a roofline shows it: a roof for each level and unit, and the ridges between them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::device::{DeviceState, Level, MeasuredRoofs, Profile, Spec, Unit};
+use crate::error::Result;
+use crate::report::cells::on_threads;
+use crate::units::{BytesPerSecond, FlopsPerSecond};
+
+const LEVELS: [Level; 5] = [Level::Shared, Level::L1, Level::L2, Level::L3, Level::Dram];
+
+/// A device that was never timed has a name and no roofs.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct Roofs {
+    name: String,
+    is_measured: bool,
+    /// Main memory is the last.
+    levels: Vec<LevelRoof>,
+    units: Vec<UnitRoof>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+struct LevelRoof {
+    name: Level,
+    bytes_per_s: BytesPerSecond,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+struct UnitRoof {
+    name: Unit,
+    flops_per_s: FlopsPerSecond,
+    /// In FLOPs a byte, for each of the levels.
+    ridges: Vec<f64>,
+}
+
+impl Roofs {
+    pub(crate) fn of_spec(spec: &Spec) -> Self {
+        let name = in_mode(spec.name(), spec.mode());
+        let on_chip = spec.levels().map(|(level, bandwidth, _)| (level, bandwidth));
+        Self::new(name, false, on_chip.chain([(Level::Dram, spec.bandwidth())]), &spec.peaks())
+    }
+
+    pub(crate) fn of_profile(profile: &Profile, threads: Option<usize>) -> Result<Self> {
+        profile.calibration(threads).map(|one| Self::measured(&one.device, &one.roofs))
+    }
+
+    pub(super) fn measured(device: &DeviceState, roofs: &MeasuredRoofs) -> Self {
+        let levels = LEVELS.into_iter().filter_map(|level| Some((level, roofs.fastest(level)?)));
+        Self::new(name_of(device), true, levels, &roofs.flops_per_s)
+    }
+
+    fn new(
+        name: String,
+        is_measured: bool,
+        levels: impl Iterator<Item = (Level, BytesPerSecond)>,
+        peaks: &BTreeMap<Unit, FlopsPerSecond>,
+    ) -> Self {
+        // A record that was edited may hold figures that a logarithmic axis has no place for.
+        let levels = levels.filter(|(_, bandwidth)| bandwidth.get() > 0.0);
+        let levels =
+            Vec::from_iter(levels.map(|(name, bytes_per_s)| LevelRoof { name, bytes_per_s }));
+        let unit = |(&name, &flops_per_s): (&Unit, &FlopsPerSecond)| {
+            let ridges = levels.iter().map(|level| flops_per_s.get() / level.bytes_per_s.get());
+            UnitRoof { name, flops_per_s, ridges: ridges.collect() }
+        };
+        let units = peaks.iter().filter(|(_, peak)| peak.get() > 0.0).map(unit).collect();
+        Self { name, is_measured, levels, units }
+    }
+}
+
+pub(super) fn name_of(device: &DeviceState) -> String {
+    let mode = device.settings.get("power_mode").map(String::as_str);
+    in_mode(&device.name, mode) + &on_threads(device.threads)
+}
+
+fn in_mode(name: &str, mode: Option<&str>) -> String {
+    mode.map_or_else(|| name.to_owned(), |mode| format!("{name} at {mode}"))
+}
