@@ -22,7 +22,7 @@ jobs:
       matrix:
         steps:
           - format scripts lint docs
-          - gate models
+          - gate pages models
           - opencl oclgrind
           - no_gpu bundle stand_in
           - nvrtc
@@ -32,7 +32,7 @@ jobs:
         with:
           persist-credentials: false
       - run: .ci/run ${{ matrix.steps }}
-      - if: ${{ !cancelled() && matrix.steps == 'gate models' }}
+      - if: ${{ !cancelled() && matrix.steps == 'gate pages models' }}
         uses: actions/upload-artifact@v4
         with:
           name: gate-records

@@ -6,6 +6,8 @@ mod bounds;
 mod commands;
 mod counts;
 mod networks;
+#[cfg(feature = "cli")]
+mod pages;
 mod sensitivity;
 mod workload_text;
 

@@ -21,6 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
+    Page::check_destination(&arguments.output)?;
     check_is_no_input(&arguments.output, "page", "-o", &arguments.runs)?;
     let runs = arguments.runs.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
     runs.iter().fold(Page::new(), Page::run).save(&arguments.output)?;

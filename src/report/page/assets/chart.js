@@ -39,12 +39,12 @@ function spacedTicks(axis, length, room) {
 
 class Plot {
   constructor(width, x, y, aspect) {
-    const height = Math.round(Math.min(Math.max(width * aspect, 330), 540));
+    const height = Math.round(Math.min(Math.max(width * aspect, 380), 540));
     const widest = (axis) => largest([0, ...axis.ticks.map((tick) => textWidth(axis.write(tick)))]);
     const [left, right] = [widest(y) + TICK_GAP_PX + 2, width - MARGINS_PX.right];
     const [top, bottom] = [MARGINS_PX.top, height - MARGINS_PX.bottom];
     this.at = (a, b) => [left + x.share(a) * (right - left), bottom - y.share(b) * (bottom - top)];
-    [this.lines, this.marks] = [svg("g"), svg("g")];
+    Object.assign(this, { x, y, lines: svg("g"), marks: svg("g") });
     this.labels = new Labels({ left, right, top, bottom }, svg("g"));
 
     const text = (at, anchor, words, kind = "tick") =>
@@ -93,14 +93,14 @@ class Plot {
 
 const DRAWINGS = new WeakMap();
 
-/** `draw` is given a Plot whenever the chart's width changes. */
+/** `draw` is given a Plot whenever the chart's width changes. `x` may be a function of that width. */
 function chart(x, y, draw, aspect = 0.62) {
   const holder = html("div", { class: "chart" });
   let drawnAt = 0;
   DRAWINGS.set(holder, () => {
     if (holder.clientWidth === drawnAt || !holder.clientWidth) return;
     drawnAt = holder.clientWidth;
-    const plot = new Plot(drawnAt, x, y, aspect);
+    const plot = new Plot(drawnAt, typeof x === "function" ? x(drawnAt) : x, y, aspect);
     draw(plot);
     fill(holder, plot.root);
   });

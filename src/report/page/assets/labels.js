@@ -24,21 +24,27 @@ class Labels {
     for (let step = 0; step <= steps; step++) this.avoid(between(from, to, step / steps), 0);
   }
 
-  /** Beside a line and parallel to it, as near as can be to `wanted`, a share of its length. */
-  along(text, from, to, wanted) {
-    const [length, width] = [distance(from, to), textWidth(text)];
-    const angle = Math.atan2(to[1] - from[1], to[0] - from[0]);
-    const places = [];
-    for (const side of [1, -1]) {
-      for (let at = length - width / 2 - 4; at > Math.min(width, length) / 2 - 40; at -= 6) {
-        const [[x, y], gap] = [between(from, to, at / length), side * (LABEL_RADIUS_PX + 2)];
-        const cost = Math.abs(at / length - wanted) + (side < 0 ? 0.6 : 0);
-        places.push({ at: [x + gap * Math.sin(angle), y - gap * Math.cos(angle)], angle, cost });
+  /**
+   * Beside a line and parallel to it, as near as can be to `wanted`, a share of its length. Of
+   * several wordings it takes the first that finds room.
+   */
+  along(wordings, from, to, wanted) {
+    const [length, angle] = [distance(from, to), Math.atan2(to[1] - from[1], to[0] - from[0])];
+    const placesFor = (width) => {
+      const places = [];
+      for (const side of [1, -1]) {
+        for (let at = length - width / 2 - 4; at > Math.min(width, length) / 2 - 40; at -= 6) {
+          const [[x, y], gap] = [between(from, to, at / length), side * (LABEL_RADIUS_PX + 1)];
+          const cost = Math.abs(at / length - wanted) + (side < 0 ? 1 : 0);
+          places.push({ at: [x + gap * Math.sin(angle), y - gap * Math.cos(angle)], angle, cost });
+        }
       }
-    }
-    places.sort((a, b) => a.cost - b.cost);
+      return places.sort((a, b) => a.cost - b.cost);
+    };
+    const fits = (mindsMarks) => (text) => this.place(text, placesFor(textWidth(text)), mindsMarks);
+    const texts = [wordings].flat();
     // A roof without a name is worse than a name over a mark.
-    return this.place(text, places, true) ?? this.place(text, places, false);
+    if (!texts.some(fits(true))) texts.reverse().some(fits(false));
   }
 
   /** Next to a point, or further off at the end of a leader. */

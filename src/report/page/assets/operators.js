@@ -5,14 +5,14 @@ const MOST_BARS = 20;
 function stepTiles(step, pinned) {
   const tile = (label, value, write, remark) => {
     const [now, then] = [value(step), pinned && value(pinned)];
-    const change = isPositive(then) && isPositive(now) && `${times(now / then)} the pinned ${write(then)}`;
+    const change = isPositive(then) && isPositive(now) && (now === then ? "as pinned" : `${times(now / then)} of ${write(then)} pinned`);
     return [label, write(now), [remark, change].filter(isGiven).join("; ") || null];
   };
   const isPredicted = isGiven(step.predicted_s);
   const room = isGiven(step.fits) && `${step.fits ? "fits in" : "DOES NOT FIT in"} ${bytes(step.device_memory_bytes)}`;
   return tiles([
     tile(isPredicted ? "Predicted time" : "Time, at least", modelledTime, seconds),
-    tile(isPredicted ? "Tokens a second" : "Tokens a second, at most", (one) => one.tokens_per_s, plain),
+    tile(isPredicted ? "Tokens/s" : "Tokens/s, at most", (one) => one.tokens_per_s, plain),
     tile("Memory", (one) => one.memory_bytes, bytes, room),
     tile("Weights", (one) => one.weight_bytes, bytes),
     tile("KV cache", (one) => one.kv_cache_bytes || null, bytes),
@@ -36,7 +36,7 @@ function operatorBars(rows, value, write) {
   const longest = [...rows].sort((a, b) => value(b) - value(a)).slice(0, MOST_BARS);
   return [
     bars(longest.map(bar)),
-    rows.some((row) => isGiven(row.pinned_s)) && legend(lineKey("pinned", "bar-mark")),
+    rows.some((row) => isGiven(row.pinned_s)) && legend([swatch(svg("path", { class: "bar-mark", d: "M0-8V8" })), "pinned"]),
     rows.length > MOST_BARS && paragraph(`The largest ${MOST_BARS} of ${rows.length}.`),
   ];
 }

@@ -3,6 +3,7 @@
 const RIDGE_STYLE = { colour: "var(--ink)", shape: "M-2.2 0a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0Z" };
 /** Roofs within this factor would be one line to the eye, so they share a label. */
 const SAME_ROOF = 1.02;
+const UNIT_LABEL_PX = 170;
 
 const intensity = (row) => row.flops / row.bytes;
 const modelledTime = (row) => row.predicted_s ?? row.bound_s;
@@ -43,7 +44,8 @@ function tiersOf(roofs) {
 }
 
 /** Draws the roofs, and gives what will label them once the points have taken their places. */
-function drawRoofs(plot, roofs, x, y) {
+function drawRoofs(plot, roofs) {
+  const { x, y } = plot;
   const tiers = tiersOf(roofs);
   const labels = [];
   for (const tier of tiers) {
@@ -55,8 +57,8 @@ function drawRoofs(plot, roofs, x, y) {
     plot.line([[ridges.at(-1), peak], [x.high, peak]], "roof", { isObstacle: false });
     ridges.forEach((at) => plot.marks.append(mark(RIDGE_STYLE, plot.at(at, peak), "ridge", tip)));
     const short = tier.length > 1 ? `${tier[0].name} +${tier.length - 1}` : names;
-    const label = (words) => plot.labels.along(`${words} ${rate(peak)}`, ...ends, 1);
-    labels.push(() => label(names) ?? label(short));
+    const texts = distinct([names, short]).map((words) => `${words} ${rate(peak)}`);
+    labels.push(() => plot.labels.along(texts, ...ends, 1));
   }
   [...roofs.levels.entries()].reverse().forEach(([at, level]) => {
     const [top, isMain] = [tiers[0][0], at === roofs.levels.length - 1];
@@ -67,12 +69,13 @@ function drawRoofs(plot, roofs, x, y) {
     labels.push(() => plot.labels.along(`${level.name} ${bandwidth(level.bytes_per_s)}`, ...ends, 0.3));
   });
   for (const [{ flops_per_s: peak, ridges }] of tiers) {
-    labels.push(() => plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 36));
+    labels.push(() => plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 12));
   }
   return () => labels.forEach((label) => label());
 }
 
-function drawPinned(plot, { roofs, rows }, x, y) {
+function drawPinned(plot, { roofs, rows }) {
+  const { x, y } = plot;
   const [level, [unit]] = [roofs.levels.at(-1), tiersOf(roofs)[0]];
   const start = Math.max(x.low, y.low / level.bytes_per_s);
   const corner = [unit.ridges.at(-1), unit.flops_per_s];
@@ -98,15 +101,19 @@ function roofline(roofs, rows, allRows = rows, pinned = null) {
   const spanned = [...allRows, ...(pinned?.rows ?? [])].filter(isPlotted);
   const units = [...roofs.units, ...(pinned?.roofs.units ?? [])];
   const [ridges, peaks] = [units.flatMap((unit) => unit.ridges), units.map((unit) => unit.flops_per_s)];
+  const xs = [...spanned.map(intensity), smallest(ridges) / 4];
   // Labels need room to the right of the last ridge, and above the highest roof.
-  const xs = [...spanned.map(intensity), smallest(ridges) / 4, largest(ridges) * 12];
-  const x = logAxis("Arithmetic intensity, FLOP/B", xs, plainTick);
+  const x = (width) => {
+    const share = Math.min(UNIT_LABEL_PX / width, 0.45);
+    const end = largest(ridges) * (largest(ridges) / smallest(xs)) ** (share / (1 - share));
+    return logAxis("Arithmetic intensity, FLOP/B", [...xs, end], plainTick);
+  };
   const rates = spanned.flatMap((row) => [row.measured_s, modelledTime(row)].map((time) => row.flops / time));
   const foot = smallest(xs) * roofs.levels.at(-1).bytes_per_s;
   const y = logAxis("FLOP/s", [...rates, ...peaks, foot, largest(peaks) * 1.6], tickIn(""));
   return chart(x, y, (plot) => {
-    if (pinned) drawPinned(plot, pinned, x, y);
-    const labelRoofs = drawRoofs(plot, roofs, x, y);
+    if (pinned) drawPinned(plot, pinned);
+    const labelRoofs = drawRoofs(plot, roofs);
     rows.filter(isPlotted).forEach((row) => drawRow(plot, row));
     labelRoofs();
   });

@@ -1,0 +1,91 @@
+"""Writes the pages that the browser tests open, each with the JSON of the same command.
+
+    python3 tests/pages/make.py FOLDER
+
+It times a few small kernels. Their verdicts do not matter, so the machine need not be idle.
+"""
+
+import json
+import os
+import random
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+ROOFTEST = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/rooftest"
+MARKUP = "</script><!--<img src=x onerror=alert(1)><b id=injected>&amp;"
+CASES = [
+    "gemv:n=4096,k=4096,format=f16",
+    "gemv:n=4096,k=4096,format=int4",
+    "gemm:m=256,n=512,k=512,format=f16",
+    "add:n=2000000",
+]
+NETWORK = f"""schema: 1
+name: '{MARKUP}'
+layers:
+  - {{ name: '{MARKUP}', workload: 'gemm:m=$tokens,n=2048,k=2048' }}
+  - {{ name: residual, workload: 'add:n=2000000' }}
+"""
+
+
+def write_weights(path):
+    """A safetensors file, in which outliers make one layer more sensitive than the others."""
+    generator, header, data = random.Random(1), {}, b""
+    outliers = {"embed_tokens": 1, "layers.0.up_proj": 1, "layers.0.down_proj": 30, MARKUP: 1}
+    for name, outlier in outliers.items():
+        values = [generator.gauss(0, outlier if at % 97 == 0 else 1) for at in range(64 * 128)]
+        offsets = [len(data), len(data) + 4 * len(values)]
+        header[f"{name}.weight"] = {"dtype": "F32", "shape": [64, 128], "data_offsets": offsets}
+        data += struct.pack(f"<{len(values)}f", *values)
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def make(folder, name, *arguments, flag="--html"):
+    page = folder / f"{name}.html"
+    page.unlink(missing_ok=True)
+    with open(folder / f"{name}.json", "w") as record:
+        code = subprocess.call([ROOFTEST, *arguments, "--json", flag, page], stdout=record)
+    if code not in (0, 1, 3) or not page.exists():
+        sys.exit(f"{name}: rooftest exited with {code}")
+
+
+def write_other_board(folder):
+    """The run as another board would have made it, with one case failed and one never timed."""
+    run = json.loads((folder / "check.json").read_text())
+    run["device"]["name"] = MARKUP
+    run["device"]["settings"]["power_mode"] = "7W"
+    failed, untimed = run["cases"][:2]
+    failed.update(name=MARKUP, verdict="fail", reason=MARKUP, error=0.5)
+    failed.update(predicted_s=0.002, measured_s=0.003)
+    untimed.update(verdict="skipped", bound_s=None, predicted_s=None, measured_s=None, error=None)
+    for verdict in run["summary"]:
+        run["summary"][verdict] = sum(case["verdict"] == verdict for case in run["cases"])
+    run["outcome"] = "failed"
+    (folder / "other.json").write_text(json.dumps(run))
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    network, weights = folder / "network.yaml", folder / "weights.safetensors"
+    network.write_text(NETWORK)
+    write_weights(weights)
+    cpu = ["--device", "cpu", "--threads", "1"]
+    make(folder, "check", "check", *CASES, *cpu)
+    make(folder, "precision", "sweep", "precision", "gemv:n=2048,k=4096", *cpu)
+    make(folder, "sparsity", "sweep", "sparsity", "--size", "512", *cpu)
+    make(folder, "measured", "model", network, "--context", "8", "--measure", *cpu)
+    make(folder, "model", "model", "llama-3-8b", "--format", "q4_0", "--device", "a100-80gb")
+    make(folder, "counts", "model", "resnet-50")
+    make(folder, "sensitivity", "sensitivity", weights, "--device", "t4")
+    write_other_board(folder)
+    make(folder, "report", "report", folder / "check.json", folder / "other.json", flag="-o")
+    # A run's calibrations are those of a profile, and JSON is YAML.
+    calibrations = json.loads((folder / "check.json").read_text())["calibrations"]
+    (folder / "profile.yaml").write_text(json.dumps({"schema": 1, "calibrations": calibrations}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

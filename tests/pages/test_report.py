@@ -1,0 +1,186 @@
+"""The reports that make.py wrote, each held to the JSON of the command that wrote it."""
+
+import math
+
+from browser import FOLDER, LAYOUT_FAULTS, PageTest, number, record
+from make import MARKUP
+
+SECTIONS = {
+    "check": ["roofline", "accuracy", "time", "verdicts"],
+    "report": ["roofline", "accuracy", "time", "verdicts"],
+    "precision": ["precision", "roofline", "accuracy", "time", "verdicts"],
+    "sparsity": ["sparsity", "roofline", "accuracy", "time", "verdicts"],
+    "measured": ["roofline", "operators", "accuracy", "verdicts"],
+    "model": ["roofline", "operators"],
+    "counts": ["operators"],
+    "sensitivity": ["sensitivity", "trade-off"],
+}
+PLACES = "(marks) => marks.map((mark) => mark.transform.baseVal[0].matrix).map(({ e, f }) => [e, f])"
+TICKS = """(ticks) => ticks.map((tick) =>
+  [tick.getAttribute("text-anchor"), tick.textContent, +tick.getAttribute("x"), +tick.getAttribute("y")])"""
+
+
+class Report(PageTest):
+    def show(self, name):
+        self.open((FOLDER / f"{name}.html").as_uri())
+
+    def choose(self, name, value):
+        self.page.select_option(f"select[name={name}]", value)
+
+    def read_off(self, chart, marks):
+        """Each mark's two values as a reader finds them: between the ticks of logarithmic axes."""
+        ticks = self.page.locator(f"{chart} .tick").evaluate_all(TICKS)
+        xs = [(x, number(text)) for anchor, text, x, _ in ticks if anchor == "middle"]
+        ys = [(y, number(text)) for anchor, text, _, y in ticks if anchor == "end"]
+
+        def value(axis, at):
+            (start, low), (end, high) = axis[:2]
+            return low * (high / low) ** ((at - start) / (end - start))
+
+        places = self.page.locator(f"{chart} .chart {marks}").evaluate_all(PLACES)
+        return [(value(xs, x), value(ys, y)) for x, y in places]
+
+    def assert_marks_at(self, chart, marks, points):
+        found = self.read_off(chart, marks)
+        self.assertTrue(points)
+        self.assertEqual(len(found), len(points))
+        for place, point in zip(found, points):
+            self.assertTrue(all(math.isclose(*pair, rel_tol=0.01) for pair in zip(place, point)), (place, point))
+
+    def test_every_page_has_its_sections_and_reads_at_both_widths(self):
+        for name, sections in SECTIONS.items():
+            with self.subTest(name):
+                self.show(name)
+                ids = self.page.locator("section").evaluate_all("(all) => all.map((one) => one.id)")
+                self.assertEqual(ids, sections)
+                self.assert_reads_well(name)
+
+    def test_the_check_of_the_layout_sees_an_overlap(self):
+        self.show("model")
+        self.page.locator(".label").first.evaluate("(label) => label.after(label.cloneNode(true))")
+        self.assertIn("overlaps", self.page.evaluate(LAYOUT_FAULTS)[0])
+
+    def test_points_stand_at_their_figures(self):
+        self.show("check")
+        cases = [case for case in record("check")["cases"] if case["measured_s"] and case["predicted_s"]]
+        for marks, time in [(".solid", "measured_s"), (".hollow", "predicted_s")]:
+            points = [(case["flops"] / case["bytes"], case["flops"] / case[time]) for case in cases]
+            self.assert_marks_at("#roofline", marks, points)
+        times = [(case["predicted_s"], case["measured_s"]) for case in cases]
+        self.assert_marks_at("#accuracy figure:first-child", ".solid", times)
+
+    def test_the_band_is_the_tolerance(self):
+        self.show("report")
+        chart = self.page.locator("#accuracy figure:last-child")
+        ticks = [(y, number(text)) for anchor, text, _, y in chart.locator(".tick").evaluate_all(TICKS) if anchor == "end"]
+        (start, low), (end, high) = ticks[:2]
+        edges = chart.locator(".band").evaluate("(band) => [band.getBBox()].flatMap((box) => [box.y, box.y + box.height])")
+        self.assertEqual([round(low + (high - low) * (at - start) / (end - start)) for at in edges], [15, -15])
+
+    def test_there_is_a_roof_for_each_level_and_unit(self):
+        self.show("model")
+        labels = " | ".join(self.texts("#roofline .label"))
+        for roof in ["shared 19.0 TB/s", "l2 5.00 TB/s", "dram 2.04 TB/s", "fma_f32 19.5 TFLOP/s", "tensor_i8 624"]:
+            self.assertIn(roof, labels)
+        peaks, levels = [624e12, 312e12, 156e12, 19.5e12], [19e12, 5e12, 2.039e12]
+        self.assert_marks_at("#roofline", ".ridge", [(peak / level, peak) for peak in peaks for level in levels])
+        self.show("check")
+        labels = {label.split()[0].rstrip(",") for label in self.texts("#roofline .label")}
+        levels = {roof["level"] for roof in record("check")["calibrations"][0]["roofs"]["bandwidth"]}
+        self.assertLessEqual(levels, labels)
+
+    def test_operators_differ_in_shape_and_not_only_in_colour(self):
+        self.show("model")
+        keys = self.page.locator("#roofline .legend").first.locator(".mark")
+        shapes = keys.evaluate_all("(marks) => marks.map((mark) => mark.getAttribute('d'))")
+        self.assertGreater(len(shapes), 3)
+        self.assertEqual(len(set(shapes)), len(shapes))
+
+    def test_hover_gives_the_numbers(self):
+        self.show("check")
+        case = record("check")["cases"][-1]
+        self.page.locator("#roofline .chart .solid").last.hover()
+        tip = dict(zip(self.texts("#tip dt"), self.texts("#tip dd")))
+        self.assertEqual(tip["workload"], case["workload"])
+        self.assert_shows(tip["measured"].split(",")[0], case["measured_s"])
+        self.page.locator("h1").hover()
+        self.assertTrue(self.page.locator("#tip").is_hidden())
+
+    def test_filters_select_device_format_and_operator(self):
+        self.show("report")
+        names = lambda: sorted(row["case"] for row in self.rows("#verdicts table"))
+        cases = record("check")["cases"]
+        self.assertEqual((len(names()), self.count("#roofline figure")), (2 * len(cases), 2))
+        self.choose("device", "0")
+        self.assertEqual((names(), self.count("#roofline figure")), (sorted(case["name"] for case in cases), 1))
+        self.choose("format", "f16")
+        self.assertEqual(names(), sorted(case["name"] for case in cases if case["format"] == "f16"))
+        self.choose("op", "gemm")
+        self.assertEqual(names(), [cases[2]["name"]])
+        self.assertEqual([self.count(f"{part} .chart .solid") for part in ["#roofline", "#accuracy"]], [1, 2])
+        self.assertEqual(self.texts("#time .name"), ["gemm (1)"])
+        self.choose("op", "add")
+        self.assertTrue(self.page.locator("#nothing").is_visible())
+
+    def test_failures_come_first_and_a_heading_sorts(self):
+        self.show("report")
+        self.assertIn("fail", self.rows("#verdicts table")[0]["verdict"])
+        self.assertGreater(self.count("#accuracy .chart .failed"), 0)
+        self.page.locator("#verdicts").get_by_role("button", name="measured").click()
+        *timed, untimed = [row["measured"] for row in self.rows("#verdicts table")]
+        self.assertEqual((timed, untimed), (sorted(timed, key=number), "–"))
+
+    def test_names_with_markup_show_as_text(self):
+        for name, table in [("report", "#verdicts"), ("measured", "#operators"), ("sensitivity", "#sensitivity")]:
+            self.show(name)
+            self.page.locator(f"{table} td.name", has_text=MARKUP).first.hover()
+            for part in [f"{table} td.name", "#tip"]:
+                self.assert_markup_is_text(part)
+
+    def test_a_step_has_the_time_of_each_operator(self):
+        self.show("model")
+        step = record("model")
+        self.assert_shows(self.tile("Time, at least"), step["bound_s"])
+        rows = self.rows("#operators > .scrolls table")
+        self.assertEqual([row["operator"] for row in rows], [one["name"] for one in step["operators"]])
+        for row, operator in zip(rows, step["operators"]):
+            self.assert_shows(row["bound"], operator["bound_s"])
+        slowest = max(step["operators"], key=lambda one: one["bound_s"])
+        self.assertEqual(self.texts(".bar .name")[0], slowest["name"])
+
+    def test_a_measured_step_shares_its_operators_roofline(self):
+        self.show("measured")
+        self.assertEqual(self.count("#roofline figure"), 1)
+        self.assert_shows(self.rows("#verdicts table")[0]["measured"], record("measured")["measured_s"])
+
+    def test_each_format_stands_at_its_speed_up_and_error(self):
+        self.show("precision")
+        rows = [row for row in record("precision")["rows"] if row["output_error"] and row["predicted_speedup"]]
+        self.assert_marks_at("#precision", ".solid", [(row["output_error"], row["measured_speedup"]) for row in rows])
+        self.choose("format", "int4")
+        self.assertEqual(self.texts("#precision .label"), ["int4"])
+
+    def test_the_crossovers_are_marked(self):
+        self.show("sparsity")
+        sweep = record("sparsity")
+        found = {key: sweep[f"{key}_crossover"] for key in ["predicted", "measured"]}
+        marked = [f"{key} {at:.2f}" for key, at in found.items() if at is not None]
+        self.assertEqual([text for text in self.texts("#sparsity .label") if text != "dense"], marked)
+        self.assertEqual(len(self.rows("#sparsity table")), len(sweep["rows"]))
+
+    def test_each_layer_has_its_errors_and_bits(self):
+        self.show("sensitivity")
+        findings = record("sensitivity")
+        rows, bits = self.rows("#sensitivity table"), {"q4_0": "4.5", "q8_0": "8.5"}
+        self.assertEqual(len(rows), len(findings["layers"]))
+        for row, layer in zip(rows, findings["layers"]):
+            self.assertEqual(row["recommended"].rstrip(" *"), layer["recommended"])
+            self.assertEqual(row["bits"], bits[layer["recommended"]])
+            self.assert_shows(row["q4_0"], layer["output_error"]["q4_0"])
+        plans = {row["threshold"]: row["size"] for row in self.rows("#trade-off table")}
+        self.assert_shows(plans["0.01"], findings["plan"]["bytes"])
+        self.assert_shows(plans["as stored"], findings["stored"]["bytes"])
+        self.choose("format", "q8_0")
+        self.choose("op", "tied_embedding")
+        [row] = self.rows("#sensitivity table")
+        self.assertEqual((row["layer"], "q8_0" in row, "q4_0" in row), ("embed_tokens.weight", True, False))
