@@ -19,8 +19,8 @@ const LARGE_KEYS: f64 = 256.0;
 
 /// The start of a call of many rows, in bytes of the cache for each thread.
 const START_BYTES: f64 = 85e3;
-/// A tile of fewer rows waits for its loads and for its own sums.
-const LEAST_BUSY_ROWS: f64 = 3.6;
+/// Loading and decoding the cache, in rows of a tile.
+const LOADING_ROWS: f64 = 3.2;
 /// The start of a KV head, in keys.
 const HEAD_KEYS: f64 = 9.0;
 /// With few rows, every plane starts cold at a call's first KV head, and again where a window leaves
@@ -175,8 +175,10 @@ impl AttentionSchedule {
                 queries += rows * (cols + STATE_FLOATS);
             }
             let bytes = part.read_kv_heads * (part.seen_keys + HEAD_KEYS) * key_bytes;
-            let busy_rows = (part.tile_rows.powi(3) + LEAST_BUSY_ROWS.powi(3)).cbrt();
-            [(Role::Prefetched, bytes), (Role::Compute, row_products * busy_rows)]
+            [
+                (Role::Prefetched, bytes),
+                (Role::Compute, row_products * (part.tile_rows + LOADING_ROWS)),
+            ]
         } else {
             if !self.path.is_fused() {
                 let stored = scores + rows * (cols + STATE_FLOATS);
@@ -243,10 +245,10 @@ impl Costs for AttentionSchedule {
         // KV heads, the heads of each, queries, keys, the head's size, and whether it is causal.
         let shapes = match self.path.has_few_rows() {
             true => [
-                (2, 4, 3, 900, 160, false),
-                (7, 1, 1, 1300, 64, false),
+                (2, 8, 1, 2500, 96, false),
+                (5, 2, 1, 1700, 128, false),
                 (3, 4, 1, 2100, 32, false),
-                (12, 3, 2, 40, 128, false),
+                (6, 4, 1, 130, 64, false),
             ],
             false => [
                 (1, 2, 170, 330, 128, false),
