@@ -24,7 +24,10 @@ pub use backend::{Device, SelfCheck, SelfTest};
 pub use device::{DeviceStatus, Profile, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
-pub use gate::{Benchmark, Case, CaseResult, Gate, Outcome, Run, Suite, Verdict};
+pub use gate::{
+    Baseline, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome, Run, Suite, Timing,
+    Verdict, Work,
+};
 pub use model::{Estimate, LevelBound, Limit};
 pub use network::{
     KindShare, Logits, Network, OperatorEstimate, OperatorKind, Phase, Setting, Step, StepEstimate,
@@ -32,6 +35,7 @@ pub use network::{
 };
 pub use op::{Cost, Op, Workload};
 pub use progress::Progress;
+pub use report::Fleet;
 pub use sensitivity::{Analysis, Layer, Role, Sensitivity};
 pub use sweep::{PrecisionSweep, SparsitySweep};
 pub use units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds};

@@ -55,6 +55,8 @@ pub(crate) enum Target {
     },
     /// The cost of a call that does nothing.
     Launch,
+    /// No roof: how fast a core issues instructions, which falls while its other thread is busy.
+    Issue,
 }
 
 /// One way to measure a roof. The roof is the best of its probes.

@@ -34,7 +34,7 @@ impl MeasuredRoofs {
         let rate = |(probe, time): &(Probe, Seconds)| match probe.target {
             Target::Bandwidth { moved, .. } => (moved / *time).get(),
             Target::Rate { flops, .. } => (flops / *time).get(),
-            Target::Launch => 1.0 / time.get(),
+            Target::Launch | Target::Issue => 1.0 / time.get(),
         };
         // Slowest first, so that the best probe of each roof is the last to be written.
         times.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
@@ -49,6 +49,7 @@ impl MeasuredRoofs {
                 }
                 Target::Rate { unit, flops } => _ = roofs.flops_per_s.insert(unit, flops / time),
                 Target::Launch => roofs.launch_s = Some(time),
+                Target::Issue => {}
             }
         }
         Self { bandwidth: bandwidth.into_values().collect(), ..roofs }

@@ -32,6 +32,19 @@ pub enum Unit {
 }
 
 impl Unit {
+    pub(crate) const ALL: [Unit; 10] = [
+        Unit::FmaF32,
+        Unit::FmaF16,
+        Unit::DotI8,
+        Unit::TensorTf32,
+        Unit::TensorF16,
+        Unit::TensorBf16,
+        Unit::TensorFp8,
+        Unit::TensorFp4,
+        Unit::TensorI8,
+        Unit::TensorI4,
+    ];
+
     /// The name in files and output.
     pub fn name(self) -> &'static str {
         match self {

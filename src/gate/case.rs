@@ -56,6 +56,7 @@ impl Case {
     pub fn workload(&self) -> Option<&Workload> {
         match &self.subject {
             Subject::Workload(workload) => Some(workload),
+            Subject::Own(_, work) => work.workload.as_ref(),
             Subject::Step(..) => None,
         }
     }
@@ -63,8 +64,8 @@ impl Case {
     /// What is run, if it is a step.
     pub fn step(&self) -> Option<&Step> {
         match &self.subject {
-            Subject::Workload(_) => None,
             Subject::Step(step, _) => Some(step),
+            _ => None,
         }
     }
 }
@@ -92,6 +93,10 @@ pub struct CaseResult {
     pub(crate) roof_fraction: Option<f64>,
     /// The least `roof_fraction` that passes, where one is asserted.
     pub(crate) floor: Option<f64>,
+    /// The `roof_fraction` that a baseline holds it to.
+    pub(crate) baseline_roof_fraction: Option<f64>,
+    /// It fails against the baseline, and would pass without.
+    pub(crate) only_drifted: bool,
     /// What a step needs, and its budgets.
     pub(crate) memory_bytes: Option<Bytes>,
     pub(crate) memory_budget_bytes: Option<Bytes>,
@@ -125,6 +130,8 @@ impl CaseResult {
             clean_ratios: 0,
             roof_fraction: None,
             floor: None,
+            baseline_roof_fraction: None,
+            only_drifted: false,
             memory_bytes: case.step().map(Step::memory),
             memory_budget_bytes: case.subject.budget().memory,
             time_budget_s: case.subject.budget().time,
@@ -142,11 +149,11 @@ impl CaseResult {
         &self.name
     }
 
-    /// What was run, unless it was a step.
+    /// What was run, unless it was a step or had plain counts.
     pub fn workload(&self) -> Option<&Workload> {
         match &self.workload {
             SubjectText::Workload(workload) => Some(workload),
-            SubjectText::Step(_) => None,
+            SubjectText::Other(_) => None,
         }
     }
 

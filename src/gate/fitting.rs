@@ -28,7 +28,40 @@ impl RoundFits {
     }
 }
 
+/// Calibration shapes: the job and the cost terms of each.
+pub(super) struct Shapes(pub Vec<(usize, Vec<Term>)>);
+
 impl Variant {
+    pub(super) fn terms(&self) -> Shapes {
+        Shapes(self.shapes.iter().map(|(job, shape)| (*job, self.kernel.terms(shape))).collect())
+    }
+
+    /// The fit to each shape's median time, or `None` if a shape has no clean sample.
+    pub(super) fn calibrated(&self, samples: &Screened) -> Option<CalibratedKernel> {
+        let shapes = self.terms();
+        let medians = shapes.medians(samples)?;
+        let terms = self.kernel.terms(&self.shapes.first()?.1);
+        let parameters = shapes.fit(medians.iter().copied());
+        let shapes =
+            self.shapes.iter().zip(medians).map(|((_, workload), time)| CalibrationShape {
+                workload: workload.clone(),
+                measured_s: Seconds::new(time),
+                fitted_s: predict(&self.kernel.terms(workload), &parameters),
+            });
+        let names = terms.iter().map(|term| term.name.to_owned());
+        Some(CalibratedKernel {
+            kernel: self.kernel.clone(),
+            seconds_per: names.zip(parameters.iter().copied()).collect(),
+            shapes: shapes.collect(),
+        })
+    }
+}
+
+impl Shapes {
+    pub(super) fn jobs(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|(job, _)| *job)
+    }
+
     /// A round has no fit where half of its samples or more are dirty.
     ///
     /// A dirty sample is replaced by its shape's median, scaled by how far the round's clean
@@ -65,31 +98,12 @@ impl Variant {
         if 2 * ratios.len() > usual.len() { median(ratios) } else { None }
     }
 
-    /// The fit to each shape's median time, or `None` if a shape has no clean sample.
-    pub(super) fn calibrated(&self, samples: &Screened) -> Option<CalibratedKernel> {
-        let medians = self.medians(samples)?;
-        let terms = self.kernel.terms(&self.shapes.first()?.1);
-        let parameters = self.fit(medians.iter().copied());
-        let shapes =
-            self.shapes.iter().zip(medians).map(|((_, workload), time)| CalibrationShape {
-                workload: workload.clone(),
-                measured_s: Seconds::new(time),
-                fitted_s: predict(&self.kernel.terms(workload), &parameters),
-            });
-        let names = terms.iter().map(|term| term.name.to_owned());
-        Some(CalibratedKernel {
-            kernel: self.kernel.clone(),
-            seconds_per: names.zip(parameters.iter().copied()).collect(),
-            shapes: shapes.collect(),
-        })
-    }
-
     fn medians(&self, samples: &Screened) -> Option<Vec<f64>> {
         self.jobs().map(|job| samples.median(job)).collect()
     }
 
     fn fit(&self, times_s: impl Iterator<Item = f64>) -> Vec<f64> {
-        let terms = self.shapes.iter().map(|(_, workload)| self.kernel.terms(workload));
+        let terms = self.0.iter().map(|(_, terms)| terms.clone());
         fit(&terms.zip(times_s.map(Seconds::new)).collect::<Vec<_>>())
     }
 }

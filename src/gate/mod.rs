@@ -1,10 +1,13 @@
 //! The gate: suites, calibration, verdicts and the record of a run.
 
+mod baseline;
 mod benchmark;
 mod case;
 mod family;
 mod fitting;
 mod floors;
+mod judging;
+mod own;
 mod plan;
 mod run;
 mod runner;
@@ -17,8 +20,11 @@ mod tests;
 mod verdict;
 mod verified;
 
+pub use baseline::Baseline;
+pub(crate) use baseline::{RoofDrift, is_steady};
 pub use benchmark::Benchmark;
 pub use case::{Case, CaseResult};
+pub use own::{Call, KernelTest, Timing, Work};
 pub(crate) use run::Summary;
 pub use run::{Outcome, Run};
 pub use runner::Gate;

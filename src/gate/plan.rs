@@ -3,7 +3,8 @@
 use crate::backend::Job;
 use crate::device::{Access, Kernel, Level, MeasuredRoofs, Probe, Target, Unit};
 use crate::error::{Error, Result};
-use crate::op::Workload;
+use crate::format::Format;
+use crate::op::{Family, Op, Workload};
 use crate::units::Seconds;
 
 /// A kernel variant and its calibration shapes, each with its job.
@@ -27,6 +28,7 @@ impl Plan {
             Target::Bandwidth { level, .. } => level == Level::Dram,
             Target::Rate { unit, .. } => units.contains(&unit),
             Target::Launch => true,
+            Target::Issue => false,
         }));
         match units.iter().find(|unit| !has_unit(probes, **unit)) {
             Some(unit) => Err(Error::device(format!("a kernel uses {unit}, which has no probe"))),
@@ -38,6 +40,11 @@ impl Plan {
         let probes: Vec<(usize, Probe)> = probes.into_iter().enumerate().collect();
         let jobs = probes.iter().map(|(_, probe)| Job::Probe(*probe)).collect();
         Self { jobs, probes, variants: Vec::new() }
+    }
+
+    pub(super) fn add_probe(&mut self, probe: Probe) {
+        let job = self.add_job(Job::Probe(probe));
+        self.probes.push((job, probe));
     }
 
     /// Returns the job's index.
@@ -96,4 +103,17 @@ impl Variant {
 
 pub(super) fn has_unit(probes: &[Probe], unit: Unit) -> bool {
     probes.iter().any(|probe| matches!(probe.target, Target::Rate { unit: own, .. } if own == unit))
+}
+
+/// The units that could do a family's products in its own precision, fastest first, down to the
+/// last that is faster than f32 arithmetic.
+pub(super) fn units_by_speed(family: Family) -> &'static [Unit] {
+    match family.format {
+        _ if !(family.op.has_weights() || family.op == Op::Attention) => &[],
+        Format::Tf32 => &[Unit::TensorTf32],
+        Format::F16 => &[Unit::TensorF16, Unit::FmaF16],
+        Format::Bf16 => &[Unit::TensorBf16],
+        format if format.has_integer_codes() => &[Unit::TensorI8, Unit::DotI8],
+        _ => &[],
+    }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseResult, Verdict};
+use super::session::Findings;
+use super::{CaseResult, RoofDrift, Verdict};
 use crate::device::{Calibration, DeviceState, Level, Profile};
 use crate::error::{Error, Result};
 use crate::file;
@@ -22,7 +23,7 @@ const MAX_RUN_BYTES: u64 = 64 << 20;
 pub enum Outcome {
     /// No case failed, and enough were conclusive.
     Passed,
-    /// A case failed.
+    /// A case failed, or a roof fell from its baseline.
     Failed,
     /// Under half of the cases were conclusive, or a strict run had an inconclusive one.
     NoVerdict,
@@ -87,34 +88,53 @@ pub struct Run {
     pub(crate) notes: Vec<String>,
     pub(crate) self_tests: Vec<String>,
     cases: Vec<CaseResult>,
+    /// Each roof of the baseline, if there was one.
+    pub(crate) roof_drifts: Vec<RoofDrift>,
     pub(crate) calibrations: Vec<Calibration>,
 }
 
 impl Run {
-    pub(super) fn new(
-        [device, device_after]: [DeviceState; 2],
+    /// `sessions` has one for each thread count, the fewest threads first.
+    pub(super) fn of(
+        sessions: Vec<Findings>,
         rules: Rules,
         cases: Vec<CaseResult>,
-    ) -> Self {
-        let summary = Summary::of(&cases.iter().collect::<Vec<_>>());
-        let outcome = summary.outcome(rules);
-        Self {
+    ) -> Result<Self> {
+        let (first, last) = (sessions.first().zip(sessions.last()))
+            .ok_or_else(|| Error::input("there is no case to check"))?;
+        let threads = last.state_after.threads;
+        let mut run = Self {
             schema: SCHEMA,
-            device,
-            device_after,
+            device: DeviceState { threads, ..first.calibration.device.clone() },
+            device_after: last.state_after.clone(),
             rules,
-            outcome,
-            summary,
+            outcome: Outcome::NoVerdict,
+            summary: Summary::of(&[]),
             notes: Vec::new(),
-            self_tests: Vec::new(),
+            self_tests: last.self_tests.clone(),
             cases,
+            roof_drifts: Vec::new(),
             calibrations: Vec::new(),
+        };
+        for session in sessions {
+            let fresh =
+                Vec::from_iter(session.notes.into_iter().filter(|one| !run.notes.contains(one)));
+            run.notes.extend(fresh);
+            run.roof_drifts.extend(session.roof_drifts);
+            run.calibrations.push(session.calibration);
         }
+        run.conclude();
+        Ok(run)
     }
 
     /// The results, in the order of the cases given.
     pub fn cases(&self) -> &[CaseResult] {
         &self.cases
+    }
+
+    /// The device that it ran on, such as `cpu` or `cuda:0`.
+    pub fn device_id(&self) -> &str {
+        &self.device.id
     }
 
     /// What the run comes to.
@@ -173,9 +193,16 @@ impl Run {
     }
 
     /// Sums up what has been found so far.
-    pub(super) fn conclude(&mut self) {
+    fn conclude(&mut self) {
         self.summary = Summary::of(&Vec::from_iter(&self.cases));
-        self.outcome = self.summary.outcome(self.rules);
+        let any_roof = |verdict| self.roof_drifts.iter().any(|roof| roof.verdict == verdict);
+        self.outcome = match self.summary.outcome(self.rules) {
+            _ if any_roof(Verdict::Fail) => Outcome::Failed,
+            Outcome::Passed if self.rules.strict && any_roof(Verdict::Inconclusive) => {
+                Outcome::NoVerdict
+            }
+            of_cases => of_cases,
+        };
     }
 
     /// Writes the run as JSON, whole or not at all.

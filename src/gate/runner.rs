@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::run::Rules;
 use super::session::Session;
 use super::subject::{Budget, Subject};
-use super::{Benchmark, Case, Run, Suite};
+use super::{Baseline, Benchmark, Case, Run, Suite};
 use crate::backend::{Backend, Device};
-use crate::device::{DeviceSize, DeviceState, Profile};
+use crate::device::{DeviceSize, Profile};
 use crate::error::{Error, Result};
 use crate::network::Step;
 use crate::op::{Family, Workload};
@@ -37,6 +37,7 @@ pub struct Gate {
     strict: bool,
     threads: Option<usize>,
     profile: Option<Profile>,
+    baseline: Option<Baseline>,
     on_progress: OnProgress,
 }
 
@@ -52,6 +53,7 @@ impl Gate {
             strict: false,
             threads: None,
             profile: None,
+            baseline: None,
             on_progress: Box::new(|_| ()),
         }
     }
@@ -74,6 +76,12 @@ impl Gate {
     /// Predicts from this profile alone. One that was made in another state is refused.
     pub fn profile(self, profile: Profile) -> Self {
         Self { profile: Some(profile), ..self }
+    }
+
+    /// Asserts too that neither the roofs nor the cases' shares of them have fallen from this
+    /// baseline. One that lacks this device in this power mode is refused.
+    pub fn baseline(self, baseline: Baseline) -> Self {
+        Self { baseline: Some(baseline), ..self }
     }
 
     /// Calls `on_progress` between steps, and never while samples are being taken.
@@ -99,12 +107,7 @@ impl Gate {
 
     /// Checks these cases. It waits for any other process that is timing on this machine.
     pub fn check(&self, cases: &[Case]) -> Result<Run> {
-        if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
-            return Err(Error::input(format!(
-                "the tolerance is a share between 0 and 1, such as 0.15, not {}",
-                self.tolerance
-            )));
-        }
+        check_tolerance(self.tolerance)?;
         if let Some(case) = cases.iter().find(|case| !case.is_on(&self.device.to_string())) {
             return Err(Error::input(format!("{} is no case of {}", case.name, self.device)));
         }
@@ -150,8 +153,7 @@ impl Gate {
     }
 
     fn begin_timing(&self) -> Result<MachineLock> {
-        require_optimised_build()?;
-        MachineLock::acquire(|| self.reporter(0)(0, "waiting for another rooftest to finish"))
+        begin_timing(|| self.reporter(0)(0, "waiting for another rooftest to finish"))
     }
 
     fn reporter(&self, total: usize) -> impl FnMut(usize, &str) {
@@ -173,31 +175,25 @@ impl Gate {
             }
         }
         let mut report = self.reporter(cases.len() * Session::STEPS_A_CASE);
-        let (mut results, mut calibrations) = (Vec::new(), Vec::new());
-        let mut last = None;
+        let (mut results, mut sessions) = (Vec::new(), Vec::new());
         for threads in thread_counts {
             let own = cases.iter().enumerate().filter(|(_, case)| case.threads == threads);
             let (indices, own): (Vec<usize>, Vec<&Case>) = own.unzip();
             let mut backend = open(threads)?;
             let mut session = Session::new(backend.as_mut(), &mut report);
+            session.hold_to(self.baseline.as_ref())?;
             let stored = self.profile.as_ref().map(|one| one.calibration_in(&session.state));
             let checked = session.check(&own, stored.transpose()?, self.tolerance)?;
             results.extend(indices.into_iter().zip(checked));
-            let (notes, self_tests) = (session.notes.clone(), session.self_tests.clone());
-            let (calibration, after) = session.finish();
-            calibrations.push(calibration);
-            last = Some((after, notes, self_tests));
+            sessions.push(session.finish());
         }
-        let (after, notes, self_tests) =
-            last.ok_or_else(|| Error::input(format!("the suite has no case for {}", self.device)))?;
-        let before = DeviceState { threads: after.threads, ..calibrations[0].device.clone() };
+        if sessions.is_empty() {
+            return Err(Error::input(format!("the suite has no case for {}", self.device)));
+        }
         results.sort_by_key(|(index, _)| *index);
         let from_profile = self.profile.is_some();
         let rules = Rules { tolerance: self.tolerance, strict: self.strict, from_profile };
-        let results = results.into_iter().map(|(_, result)| result).collect();
-        let mut run = Run::new([before, after], rules, results);
-        (run.notes, run.self_tests, run.calibrations) = (notes, self_tests, calibrations);
-        Ok(run)
+        Run::of(sessions, rules, results.into_iter().map(|(_, result)| result).collect())
     }
 
     pub(super) fn calibrate_on(
@@ -222,10 +218,24 @@ impl Gate {
             let mut backend = open(*threads)?;
             let mut session = Session::new(backend.as_mut(), &mut report);
             session.calibrate(families, &suite.workloads(session.state.size))?;
-            calibrations.push(session.finish().0);
+            calibrations.push(session.finish().calibration);
         }
         Ok(Profile::new(calibrations))
     }
+}
+
+pub(super) fn check_tolerance(tolerance: f64) -> Result<()> {
+    if tolerance > 0.0 && tolerance < 1.0 {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "the tolerance is a share between 0 and 1, such as 0.15, not {tolerance}"
+    )))
+}
+
+pub(super) fn begin_timing(on_wait: impl FnOnce()) -> Result<MachineLock> {
+    require_optimised_build()?;
+    MachineLock::acquire(on_wait)
 }
 
 /// A step's time is held to its budget on the last and largest of `thread_counts`.

@@ -25,10 +25,15 @@ const WARM_UP_BATCH: usize = 8;
 /// Where the device settled before, by the probe that paced it.
 pub(super) type Paces = HashMap<Probe, Pace>;
 
+/// Takes a sample of so many calls of the host's job with this index.
+pub(super) type HostJobs<'a> = &'a mut dyn FnMut(usize, u32) -> Result<Sample>;
+
 /// A backend with a plan prepared. Dropping it lets the backend rest.
 pub(super) struct Sampler<'a> {
     backend: &'a mut dyn Backend,
     plan: &'a Plan,
+    /// Jobs that the backend does not run. They are numbered after the plan's.
+    host_jobs: Option<HostJobs<'a>>,
     /// The calls in one sample of each job.
     calls: Vec<u32>,
     /// The time of one of them, when the samples were sized.
@@ -50,6 +55,7 @@ impl<'a> Sampler<'a> {
         let sampler = Self {
             backend,
             plan,
+            host_jobs: None,
             calls: vec![1; plan.jobs.len()],
             call_times: vec![Seconds::default(); plan.jobs.len()],
             sentinel: Some(plan.memory_probe()?.0).filter(|_| size.is_gpu()),
@@ -59,6 +65,12 @@ impl<'a> Sampler<'a> {
         };
         sampler.backend.prepare(&plan.jobs)?;
         Ok(sampler)
+    }
+
+    pub(super) fn add_host_jobs(&mut self, count: usize, jobs: HostJobs<'a>) {
+        self.calls.resize(self.plan.jobs.len() + count, 1);
+        self.call_times.resize(self.calls.len(), Seconds::default());
+        self.host_jobs = Some(jobs);
     }
 
     /// Loads the device until its speed settles, then sizes the samples. False if it never does.
@@ -129,7 +141,17 @@ impl<'a> Sampler<'a> {
 
     fn time(&mut self, jobs: &[usize]) -> Result<Vec<Sample>> {
         let request = |&job: &usize| Request { job, calls: self.calls[job] };
-        let samples = self.backend.time(&jobs.iter().map(request).collect::<Vec<_>>())?;
+        let (own_count, mut samples) = (self.plan.jobs.len(), Vec::new());
+        for run in jobs.chunk_by(|a, b| a.max(b) < &own_count) {
+            match (run[0].checked_sub(own_count), &mut self.host_jobs) {
+                (Some(index), Some(sample)) => {
+                    // Spinning workers would take cores from a kernel that has threads of its own.
+                    self.backend.rest();
+                    samples.push(sample(index, self.calls[run[0]])?);
+                }
+                _ => samples.extend(self.backend.time(&Vec::from_iter(run.iter().map(request)))?),
+            }
+        }
         assert_eq!(samples.len(), jobs.len(), "a backend gives one sample for each request");
         let mut times = samples.iter().map(|sample| sample.time);
         match times.find(|time| !(time.get().is_finite() && time.get() > 0.0)) {

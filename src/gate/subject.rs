@@ -1,9 +1,10 @@
-//! What a case runs: one workload, or all the kernels of a network's step.
+//! What a case runs: one workload, all the kernels of a network's step, or a user's own kernel.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Work;
 use crate::network::Step;
 use crate::op::{Cost, Workload};
 use crate::units::{Bytes, Flops, Seconds};
@@ -12,6 +13,8 @@ use crate::units::{Bytes, Flops, Seconds};
 pub(super) enum Subject {
     Workload(Workload),
     Step(Arc<Step>, Budget),
+    /// With the name of its test.
+    Own(String, Work),
 }
 
 /// The most that a step may take.
@@ -26,7 +29,7 @@ pub(super) struct Budget {
 #[serde(untagged)]
 pub(super) enum SubjectText {
     Workload(Workload),
-    Step(String),
+    Other(String),
 }
 
 impl Subject {
@@ -34,16 +37,22 @@ impl Subject {
         match self {
             Self::Workload(workload) => workload.label(),
             Self::Step(step, _) => step.label().to_owned(),
+            Self::Own(name, work) => format!("{name}::{}", work.label),
         }
     }
 
     pub(super) fn text(&self) -> SubjectText {
         match self {
-            Self::Workload(workload) => SubjectText::Workload(workload.clone()),
+            Self::Workload(workload) | Self::Own(_, Work { workload: Some(workload), .. }) => {
+                SubjectText::Workload(workload.clone())
+            }
+            Self::Own(_, Work { flops, bytes, .. }) => {
+                SubjectText::Other(format!("counts:flops={},bytes={}", flops.get(), bytes.get()))
+            }
             Self::Step(step, _) => {
                 let context = step.context().map(|context| format!(",context={context}"));
                 let format = step.format().map(|format| format!(",format={format}"));
-                SubjectText::Step(format!(
+                SubjectText::Other(format!(
                     "step:network={},phase={},batch={}{}{}",
                     step.network(),
                     step.phase(),
@@ -55,10 +64,11 @@ impl Subject {
         }
     }
 
-    /// Each workload that it runs, with the number of its calls.
+    /// Each workload that it runs on our kernels, with the number of its calls.
     pub(super) fn calls(&self) -> Vec<(&Workload, u64)> {
         match self {
             Self::Workload(workload) => vec![(workload, 1)],
+            Self::Own(..) => Vec::new(),
             Self::Step(step, _) => step
                 .operators()
                 .iter()
@@ -69,6 +79,9 @@ impl Subject {
 
     /// Of all that it runs.
     pub(super) fn counts(&self) -> (Flops, Bytes) {
+        if let Self::Own(_, work) = self {
+            return (work.flops, work.bytes);
+        }
         let total = |of_call: fn(Cost) -> u64| {
             self.calls().iter().map(|(one, calls)| of_call(one.cost()) * calls).sum()
         };
@@ -77,8 +90,8 @@ impl Subject {
 
     pub(super) fn budget(&self) -> Budget {
         match self {
-            Self::Workload(_) => Budget::default(),
             Self::Step(_, budget) => *budget,
+            _ => Budget::default(),
         }
     }
 

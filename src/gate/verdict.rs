@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::DRIFT_TOLERANCE;
 use crate::timing::{Disturbance, Estimate};
 use crate::units::Seconds;
 
@@ -15,7 +16,7 @@ const ROOF_MARGIN: f64 = 1.1;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Right, predicted, possible, near the roof and within any budget.
+    /// Right, predicted, possible, near the roof, and within any budget and baseline.
     Pass,
     /// The output is wrong, or the time is beyond doubt outside what is asserted.
     Fail,
@@ -37,10 +38,10 @@ impl fmt::Display for Verdict {
 }
 
 /// What the rounds say of one case.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Evidence {
-    /// Measured over predicted, in each round where both are clean.
-    pub ratios: Vec<f64>,
+    /// Measured over predicted, in each round where both are clean, if a prediction is asserted.
+    pub ratios: Option<Vec<f64>>,
     /// The clean times, in seconds.
     pub times: Vec<f64>,
     /// The bound under the probes' median times.
@@ -49,6 +50,10 @@ pub(super) struct Evidence {
     pub least_possible: Option<Seconds>,
     pub floor: Option<f64>,
     pub budget: Option<Seconds>,
+    /// The share of the roof in the baseline.
+    pub reviewed_share: Option<f64>,
+    /// The core's other hardware thread was busy, which slows a kernel more than its probes.
+    pub core_was_shared: bool,
     pub shortest_in_range: Seconds,
     pub disturbance: Option<Disturbance>,
 }
@@ -67,10 +72,13 @@ impl Evidence {
         let unsure = |finding: &str| {
             (Verdict::Inconclusive, Some(format!("{finding}; {}", remedy(self.disturbance))))
         };
-        let Some((ratio, time)) = Estimate::of(&self.ratios).zip(Estimate::of(&self.times)) else {
-            return unsure(&format!("only {} rounds were clean", self.ratios.len()));
+        let counted = self.ratios.as_ref().unwrap_or(&self.times);
+        let Some(time) = Estimate::of(counted).and(Estimate::of(&self.times)) else {
+            return unsure(&format!("only {} rounds were clean", counted.len()));
         };
-        let is_short = time.median.max(time.median / ratio.median) < self.shortest_in_range.get();
+        let ratio = self.ratios.as_deref().and_then(Estimate::of);
+        let is_short = time.median.max(time.median / ratio.map_or(1.0, |ratio| ratio.median))
+            < self.shortest_in_range.get();
         if is_short && self.within_budget(time).is_none() {
             let shortest = self.shortest_in_range;
             let reason = format!("outside the kernel's range, which begins at {shortest}");
@@ -78,9 +86,10 @@ impl Evidence {
         }
         let misses = [
             self.possible(time),
-            predicted(ratio, tolerance),
+            ratio.and_then(|ratio| predicted(ratio, tolerance)),
             self.near_the_roof(time),
             self.within_budget(time),
+            self.undrifted(time),
         ];
         let (certain, doubtful): (Vec<_>, Vec<_>) =
             misses.into_iter().flatten().partition(|miss| miss.certain);
@@ -88,8 +97,12 @@ impl Evidence {
             let explain = |miss: &Miss| format!("{} ({})", miss.finding, miss.likely_cause);
             (Verdict::Fail, Some(certain.iter().map(explain).collect::<Vec<_>>().join("; ")))
         } else if let Some(miss) = doubtful.first() {
-            unsure(&format!("{}, but its samples scatter across that limit", miss.finding))
-        } else if self.floor.is_some() && self.bound.is_none() {
+            let doubt = match self.core_was_shared {
+                true => "another thread shared its core",
+                false => "its samples scatter across that limit",
+            };
+            unsure(&format!("{}, but {doubt}", miss.finding))
+        } else if self.floor.or(self.reviewed_share).is_some() && self.bound.is_none() {
             unsure("the probes of its roof had no clean sample")
         } else {
             (Verdict::Pass, None)
@@ -111,6 +124,21 @@ impl Evidence {
             certain: time.low > budget.get(),
             finding: format!("takes {}, over its budget of {budget}", Seconds::new(time.median)),
             likely_cause: "`rooftest model` shows which operators take the time",
+        })
+    }
+
+    fn undrifted(&self, time: Estimate) -> Option<Miss> {
+        let (bound, then) = (self.bound?.get(), self.reviewed_share?);
+        let longest_s = bound / then * (1.0 + DRIFT_TOLERANCE);
+        (time.median > longest_s).then(|| Miss {
+            certain: time.low > longest_s && !self.core_was_shared,
+            finding: format!(
+                "{:.1}% slower than its baseline, at {:.1}% of the roof where that has {:.1}%",
+                (time.median * then / bound - 1.0) * 100.0,
+                bound / time.median * 100.0,
+                then * 100.0
+            ),
+            likely_cause: "the kernel has become slower; if that is meant, `rooftest accept` the run",
         })
     }
 

@@ -13,6 +13,8 @@ pub(super) struct Verified<'a> {
     /// One for each of [`Subject::calls`], and never none.
     pub parts: Vec<Part<'a>>,
     pub floor: Option<f64>,
+    /// Its share of the roof in the baseline.
+    pub reviewed_share: Option<f64>,
 }
 
 /// All of a case's calls of one workload.

@@ -2,6 +2,8 @@
 
 mod benchmark;
 mod cells;
+mod fleet;
+mod junit;
 mod network;
 mod profile;
 mod sensitivity;
@@ -9,3 +11,5 @@ mod sparsity;
 mod sweep;
 mod table;
 mod terminal;
+
+pub use fleet::Fleet;

@@ -6,7 +6,7 @@ use std::fmt;
 use super::cells::{on_threads, or_dash, percent, signed_percent};
 use super::table::table;
 use crate::device::{Calibration, Level};
-use crate::gate::{CaseResult, Outcome, Run, Summary, Verdict};
+use crate::gate::{CaseResult, Outcome, RoofDrift, Run, Summary, Verdict, is_steady};
 use crate::timing::median;
 
 /// The figures of the case and, unless it passed, the reason.
@@ -29,6 +29,13 @@ impl fmt::Display for CaseResult {
             write!(f, "kernel {variant} on {unit}, ")?;
         }
         write!(f, "limited by {}", or_dash(self.limiting_term.as_ref()))
+    }
+}
+
+impl fmt::Display for RoofDrift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let finding = self.reason.as_deref().unwrap_or("holds");
+        write!(f, "{}: the roof {} {finding}", self.verdict, self.roof)
     }
 }
 
@@ -67,6 +74,21 @@ impl Run {
         others.map(|case| format!("{}\n  {case}\n\n", case.name)).collect()
     }
 
+    /// How many cases a baseline held, and each of its roofs that did not pass.
+    fn baseline_lines(&self) -> Vec<String> {
+        let timed =
+            self.cases().iter().filter(|case| is_steady(case.threads) && case.measured_s.is_some());
+        let (held, new): (Vec<_>, Vec<_>) =
+            timed.partition(|case| case.baseline_roof_fraction.is_some());
+        if held.is_empty() && self.roof_drifts.is_empty() {
+            return Vec::new();
+        }
+        let counts =
+            format!("baseline: it has {} of the timed cases, and lacks {}", held.len(), new.len());
+        let others = self.roof_drifts.iter().filter(|roof| roof.verdict != Verdict::Pass);
+        [counts].into_iter().chain(others.map(RoofDrift::to_string)).collect()
+    }
+
     /// The warnings, the notes, and the counts and outcome of each format and of the whole run.
     pub fn summary(&self) -> String {
         let warnings: BTreeSet<_> =
@@ -92,8 +114,10 @@ impl Run {
             ));
         }
 
-        let verdict = |subject: &dyn fmt::Display, counts: Summary| {
-            let outcome = match counts.outcome(self.rules) {
+        lines.extend(self.baseline_lines());
+
+        let verdict = |subject: &dyn fmt::Display, outcome, counts: Summary| {
+            let outcome = match outcome {
                 Outcome::Passed => "passed",
                 Outcome::Failed => "failed",
                 Outcome::NoVerdict => "has no verdict",
@@ -105,9 +129,13 @@ impl Run {
         };
         let formats = self.by_format();
         if formats.len() > 1 {
-            lines.extend(formats.iter().map(|(format, counts)| verdict(format, *counts)));
+            lines.extend(
+                formats
+                    .iter()
+                    .map(|(format, counts)| verdict(format, counts.outcome(self.rules), *counts)),
+            );
         }
-        let mut line = verdict(&self.device.id, self.summary);
+        let mut line = verdict(&self.device.id, self.outcome(), self.summary);
         let errors = || self.cases().iter().filter_map(|case| Some(case.error?.abs() * 100.0));
         if let Some(usual) = median(errors()) {
             let (worst, allowed) = (errors().fold(0.0, f64::max), self.rules.tolerance * 100.0);

@@ -1,9 +1,10 @@
 //! One device's tests: its cases, and its verdict on them together.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use libtest_mimic::{Completion, Failed};
-use rooftest::{Case, Device, Outcome, Run, Verdict};
+use rooftest::{Case, Device, Fleet, Outcome, Run, Verdict};
 
 use crate::settings::Settings;
 
@@ -106,6 +107,13 @@ impl DeviceTests {
         format!("{}.json", self.prefix)
     }
 
+    fn save(&self, run: &Run, folder: &Path) -> rooftest::Result<()> {
+        let record = folder.join(self.record_name());
+        run.save(&record)?;
+        run.save_junit(record.with_extension("xml"))?;
+        Fleet::new().with(&self.prefix, run).save_markdown(record.with_extension("md"))
+    }
+
     /// The first test to ask times all the selected cases, since they share their calibration.
     fn run(&self, settings: &Settings) -> Result<&Run, End> {
         let device = self.device.clone()?;
@@ -117,7 +125,7 @@ impl DeviceTests {
             std::fs::create_dir_all(folder)
                 .map_err(|error| format!("{}: cannot be made: {error}", folder.display()))?;
             let run = settings.gate(device).check(&self.selected).map_err(|e| e.to_string())?;
-            run.save(folder.join(self.record_name())).map_err(|error| error.to_string())?;
+            self.save(&run, folder).map_err(|error| error.to_string())?;
             Ok(run)
         };
         self.run.get_or_init(check).as_ref().map_err(|message| End::Failed(message.clone()))

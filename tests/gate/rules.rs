@@ -62,6 +62,12 @@ const RULES: &[Rule] = &[
         says: "did you mean `cuda`?",
     },
     Rule {
+        name: "a_missing_baseline_fails",
+        given: "ROOFTEST_BASELINE=no-such-baseline.yaml cpu::",
+        succeeds: false,
+        says: "ROOFTEST_BASELINE: no-such-baseline.yaml: cannot be read",
+    },
+    Rule {
         name: "under_nextest_a_skip_is_no_pass",
         given: "NEXTEST=1 --include-ignored --exact cpu::nvfp4::gemm::64x64x64::t1",
         succeeds: false,
@@ -87,7 +93,13 @@ impl Rule {
         let suite = folder.path().join("suite.yaml");
         std::fs::write(&suite, SUITE)?;
         let mut command = Command::new(env::current_exe()?);
-        for name in ["ROOFTEST_REQUIRE", "ROOFTEST_PROFILE", "ROOFTEST_STRICT", "NEXTEST"] {
+        for name in [
+            "ROOFTEST_REQUIRE",
+            "ROOFTEST_PROFILE",
+            "ROOFTEST_BASELINE",
+            "ROOFTEST_STRICT",
+            "NEXTEST",
+        ] {
             command.env_remove(name);
         }
         command.env("ROOFTEST_SUITE", suite).env("ROOFTEST_OUT", folder.path());

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use rooftest::{Device, Gate, Profile, Suite};
+use rooftest::{Baseline, Device, Gate, Profile, Suite};
 
 pub struct Settings {
     /// The backends that must give a verdict.
@@ -15,16 +15,15 @@ pub struct Settings {
     pub nextest: bool,
     pub suite: Suite,
     profile: Option<Profile>,
+    baseline: Option<Baseline>,
     pub records: PathBuf,
 }
 
 impl Settings {
     pub fn from_environment() -> Result<Self, String> {
-        if variable("ROOFTEST_BASELINE").is_some() {
-            return Err("ROOFTEST_BASELINE: this version cannot compare with a baseline".into());
-        }
         let suite = Suite::load(variable("ROOFTEST_SUITE").unwrap_or("default".into()));
         let profile = variable("ROOFTEST_PROFILE").map(Profile::load).transpose();
+        let baseline = variable("ROOFTEST_BASELINE").map(Baseline::load).transpose();
         let required = text("ROOFTEST_REQUIRE").unwrap_or_default().to_lowercase();
         let required = required.split(',').map(str::trim).filter(|name| !name.is_empty());
         let asked_to_skip = switch("ROOFTEST_SKIP_TIMED")?.then_some("ROOFTEST_SKIP_TIMED is set");
@@ -36,6 +35,7 @@ impl Settings {
             nextest: variable("NEXTEST").is_some(),
             suite: suite.map_err(|error| format!("ROOFTEST_SUITE: {error}"))?,
             profile: profile.map_err(|error| format!("ROOFTEST_PROFILE: {error}"))?,
+            baseline: baseline.map_err(|error| format!("ROOFTEST_BASELINE: {error}"))?,
             records: variable("ROOFTEST_OUT").unwrap_or_else(default_records),
         })
     }
@@ -45,7 +45,9 @@ impl Settings {
     }
 
     pub fn gate(&self, device: Device) -> Gate {
-        self.profile.clone().into_iter().fold(Gate::new(device).strict(self.strict), Gate::profile)
+        let gate = Gate::new(device).strict(self.strict);
+        let gate = self.profile.clone().into_iter().fold(gate, Gate::profile);
+        self.baseline.clone().into_iter().fold(gate, Gate::baseline)
     }
 }
 

@@ -26,7 +26,7 @@ use super::Backend;
 use crate::error::{Error, Result};
 use device::Cpu;
 use isa::InstructionSet;
-pub(crate) use stopwatch::Reading;
+pub(crate) use stopwatch::{Reading, ThreadWatch};
 pub(crate) use system::prefer_huge_pages;
 use topology::Topology;
 

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::system::thread_cpu_time;
+use super::system::{thread_cpu_time, thread_waits};
 use super::workers::Workers;
 use crate::timing::{Disturbance, Sample};
 use crate::units::Seconds;
@@ -30,6 +30,25 @@ impl Reading {
     pub(crate) fn was_preempted_since(self, start: Self) -> bool {
         let Some((from, to)) = start.cpu.zip(self.cpu) else { return false };
         to.saturating_sub(from) < (self.wall - start.wall).mul_f64(LEAST_CPU_SHARE)
+    }
+}
+
+/// Watches the calling thread while it runs code that may wait, for a device or for other threads.
+pub(crate) struct ThreadWatch {
+    waits: Option<u64>,
+    start: Reading,
+}
+
+impl ThreadWatch {
+    pub(crate) fn start() -> Self {
+        Self { waits: thread_waits(), start: Reading::now() }
+    }
+
+    /// If the thread gave up its core by itself, its CPU time says nothing.
+    pub(crate) fn was_preempted(&self) -> bool {
+        Reading::now().was_preempted_since(self.start)
+            && self.waits.is_some()
+            && self.waits == thread_waits()
     }
 }
 
@@ -68,6 +87,13 @@ fn read_each(workers: &mut Workers) -> Vec<Reading> {
 mod tests {
     use super::*;
     use rstest::rstest;
+
+    #[test]
+    fn a_thread_that_waits_by_itself_was_not_preempted() {
+        let watch = ThreadWatch::start();
+        std::thread::sleep(Duration::from_millis(2));
+        assert!(!watch.was_preempted());
+    }
 
     #[rstest]
     #[case(Some(1000), false)]

@@ -65,6 +65,21 @@ pub(super) fn thread_cpu_time() -> Option<Duration> {
     }
 }
 
+/// How often the calling thread has given up its CPU by itself.
+#[cfg(target_os = "linux")]
+pub(super) fn thread_waits() -> Option<u64> {
+    // SAFETY: all zeros is a valid record, and the call only writes to it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn thread_waits() -> Option<u64> {
+    None
+}
+
 #[cfg(not(target_os = "linux"))]
 pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
     None

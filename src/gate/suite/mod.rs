@@ -95,7 +95,7 @@ impl Suite {
         let own = self.entries.iter().filter(move |entry| entry.is_for(size));
         own.filter(move |entry| match &entry.subject {
             Subject::Workload(workload) => self.origin == Origin::List || seen.insert(workload),
-            Subject::Step(..) => true,
+            _ => true,
         })
     }
 
@@ -103,7 +103,7 @@ impl Suite {
     pub(crate) fn workloads(&self, size: DeviceSize) -> Vec<Workload> {
         let workload = |entry: &Entry| match &entry.subject {
             Subject::Workload(workload) => Some(workload.clone()),
-            Subject::Step(..) => None,
+            _ => None,
         };
         self.entries(size).filter_map(workload).collect()
     }

@@ -57,6 +57,7 @@ impl Probes {
             all.push((probe, Box::new(arithmetic)));
         }
         all.push((Probe { target: Target::Launch, variant: 0 }, Box::new(Empty)));
+        all.push((Probe { target: Target::Issue, variant: 0 }, Box::new(Nops)));
         all
     }
 
@@ -148,6 +149,33 @@ impl Program for Empty {
     }
 
     unsafe fn run(&self, _: &Operands, _: usize, _: usize) {}
+}
+
+/// Needs no unit and no memory, so only the core's width limits it.
+struct Nops;
+
+impl Program for Nops {
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    unsafe fn run(&self, _: &Operands, _: usize, _: usize) {
+        /// About 0.1 ms.
+        const PASSES: usize = 40_000;
+        for pass in 0..PASSES {
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            // SAFETY: these instructions do nothing.
+            unsafe {
+                std::arch::asm!(
+                    ".rept 48",
+                    "nop",
+                    ".endr",
+                    options(nomem, nostack, preserves_flags)
+                );
+            }
+            std::hint::black_box(pass);
+        }
+    }
 }
 
 #[cfg(test)]

@@ -75,7 +75,7 @@ fn programs(level: u32) -> Vec<(Program, Vec<Instruction>)> {
             Target::Bandwidth { level: Level::Shared, .. } => vec!["LDS.128"],
             Target::Bandwidth { .. } => vec!["LDG.128"],
             Target::Rate { unit, .. } => vec![of_unit(unit, level)],
-            Target::Launch => Vec::new(),
+            Target::Launch | Target::Issue => Vec::new(),
         };
         all.push((plan.launches[0].program.clone(), wanted));
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Gate, Profile, Suite};
+use rooftest::{Baseline, Fleet, Gate, Profile, Suite};
 
 use super::live::Live;
 use crate::exit::Result;
@@ -26,6 +26,18 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
 
+    /// Fail too if a roof, or a case's share of it, has fallen from this file, which `accept` wrote
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    /// Write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Write a summary in Markdown, as for $GITHUB_STEP_SUMMARY
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+
     /// The share by which a time may differ from its prediction
     #[arg(long, default_value_t = Gate::DEFAULT_TOLERANCE, allow_negative_numbers = true)]
     tolerance: f64,
@@ -41,9 +53,15 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         texts => Suite::of(super::parse_workloads(texts)?),
     };
     let profile = arguments.profile.as_ref().map(Profile::load).transpose()?;
+    let baseline = arguments.baseline.as_ref().map(Baseline::load).transpose()?;
+    arguments.junit.iter().chain(&arguments.markdown).try_for_each(Profile::check_destination)?;
     let gate = arguments.live.gate()?.tolerance(arguments.tolerance).strict(arguments.strict);
     let gate = profile.into_iter().fold(gate, Gate::profile);
+    let gate = baseline.into_iter().fold(gate, Gate::baseline);
     let run = with_bar(gate, |gate| gate.check(&gate.cases(&suite)?))?;
     output.print(&run, &run)?;
+    arguments.junit.iter().try_for_each(|path| run.save_junit(path))?;
+    let fleet = Fleet::new().with(run.device_id(), &run);
+    arguments.markdown.iter().try_for_each(|path| fleet.save_markdown(path))?;
     Ok(run.outcome().into())
 }

@@ -1,5 +1,6 @@
 //! One thin file a command: it reads arguments, calls the library and prints.
 
+mod accept;
 mod bench;
 mod calibrate;
 mod check;
@@ -11,6 +12,7 @@ mod model;
 mod predict;
 mod selftest;
 mod sensitivity;
+mod summary;
 mod sweep;
 mod target;
 
@@ -23,6 +25,10 @@ use crate::output::Output;
 pub enum Command {
     /// Verify, predict and time kernels: the gate
     Check(check::Arguments),
+    /// Take runs into a baseline, for `check --baseline`
+    Accept(accept::Arguments),
+    /// Merge the runs of many boards into one Markdown table
+    Summary(summary::Arguments),
     /// Measure a device's roofs and its kernels' costs into a profile
     Calibrate(calibrate::Arguments),
     /// Run the gate while one thing varies
@@ -52,6 +58,8 @@ impl Command {
     pub fn run(self, output: &Output) -> Result {
         match self {
             Command::Check(arguments) => check::run(&arguments, output),
+            Command::Accept(arguments) => accept::run(&arguments, output),
+            Command::Summary(arguments) => summary::run(&arguments, output),
             Command::Calibrate(arguments) => calibrate::run(&arguments, output),
             Command::Sweep(arguments) => sweep::run(&arguments, output),
             Command::Bench(arguments) => bench::run(&arguments, output),

@@ -1,41 +1,42 @@
 //! One open backend, from its self-test to its last family.
 
+mod roofs;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub(super) use roofs::Findings;
+
+use super::baseline::{Reviewed, is_steady};
 use super::family::FamilyCheck;
 use super::floors::Floors;
-use super::plan::{Plan, has_unit};
+use super::plan::{Plan, has_unit, units_by_speed};
 use super::sampler::{CPU_PROBE_SPACING, EXTRA_ROUNDS, Paces, ROUNDS, Sampler};
 use super::verdict::remedy;
 use super::verified::{Part, Verified};
 use super::{Case, CaseResult, Verdict};
 use crate::backend::Backend;
-use crate::device::{
-    CalibratedKernel, Calibration, DeviceState, Kernel, MeasuredRoofs, Probe, Unit,
-};
+use crate::device::{CalibratedKernel, Calibration, DeviceState, Kernel, Probe, Unit};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Format;
-use crate::op::{Family, Op, Workload};
-use crate::timing::{Estimate, Screened, median};
-use crate::units::Seconds;
+use crate::op::{Family, Workload};
+use crate::timing::{Estimate, Screened};
 
 pub(super) const NEVER_SETTLED: &str = "the device's speed never settled: lock its clocks (on a Jetson, \
     `sudo jetson_clocks`), check its cooling and close other programs";
-const EMULATED: &str = "the output is right, but an emulator's times mean nothing";
-
-const SURVEY_ROUNDS: usize = 12;
+pub(super) const EMULATED: &str = "an emulator's times mean nothing";
 
 /// Hears how many more steps are done, and what is being done now.
 pub(super) type Report<'a> = &'a mut dyn FnMut(usize, &str);
 
 pub(super) struct Session<'a> {
-    backend: &'a mut dyn Backend,
+    pub backend: &'a mut dyn Backend,
     report: Report<'a>,
     pub state: DeviceState,
-    pub self_tests: Vec<String>,
-    pub notes: Vec<String>,
-    probes: Vec<Probe>,
-    paces: Paces,
+    self_tests: Vec<String>,
+    notes: Vec<String>,
+    pub probes: Vec<Probe>,
+    pub paces: Paces,
+    /// What this session is held to, if there is a baseline.
+    reviewed: Option<Reviewed>,
     /// The clean times of each probe, over all families.
     probe_times: HashMap<Probe, Vec<f64>>,
     calibrated: Vec<CalibratedKernel>,
@@ -56,6 +57,7 @@ impl<'a> Session<'a> {
             notes: Vec::new(),
             probes: Vec::new(),
             paces: Paces::new(),
+            reviewed: None,
             probe_times: HashMap::new(),
             calibrated: Vec::new(),
             faults: HashMap::new(),
@@ -120,10 +122,7 @@ impl<'a> Session<'a> {
             }
             (self.report)(own.len(), "");
         }
-        if !self.probe_times.is_empty() {
-            (self.report)(0, "measuring the other roofs");
-            self.survey_roofs()?;
-        }
+        self.survey_roofs()?;
         Ok(results.into_iter().flatten().map(|result| self.with_kernel(result, &kernels)).collect())
     }
 
@@ -160,25 +159,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// All that was measured of the device, and its state now.
-    pub(super) fn finish(self) -> (Calibration, DeviceState) {
-        let usual = |(probe, times)| Some((probe, Seconds::new(median(times)?)));
-        let roofs = MeasuredRoofs::from_times(self.probe_times.into_iter().filter_map(usual));
-        let (mut device, after) = (self.state, self.backend.state());
-        // The state was read before any load, when a board is idle and cool.
-        let clocks_hz = self.paces.values().filter_map(|pace| pace.clock_hz());
-        if let Some(clock_hz) = median(clocks_hz) {
-            device.readings.insert("gpu_settled_mhz".to_owned(), (clock_hz / 1e6).to_string());
-        }
-        for warning in &after.warnings {
-            if !device.warnings.contains(warning) {
-                device.warnings.push(warning.clone());
-            }
-        }
-        (Calibration { device, roofs, kernels: self.calibrated }, after)
-    }
-
-    fn start(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
+    pub(super) fn start(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
         (self.report)(0, "preparing the kernels");
         let kernels = self.backend.kernels(families)?;
         self.self_tests = self.backend.self_test()?;
@@ -244,12 +225,10 @@ impl<'a> Session<'a> {
             };
             return Ok(Err((Verdict::Skipped, why.to_owned())));
         }
-        // On several threads a shared host's bandwidth wanders too far for a floor to hold.
-        let is_steady = self.state.threads.is_none_or(|threads| threads == 1);
         let is_large = |one: &&Workload| parts[0].kernel.is_large(one) && !one.skips_input();
-        let large = case.workload().filter(|_| is_steady).filter(is_large);
+        let large = case.workload().filter(|_| is_steady(self.state.threads)).filter(is_large);
         let floor = large.map(|_| floors.share(parts[0].kernel));
-        Ok(Ok(Verified { case, parts, floor }))
+        Ok(Ok(Verified { case, parts, floor, reviewed_share: self.reviewed_share(case) }))
     }
 
     /// What is wrong with the kernel's output, if anything.
@@ -264,9 +243,9 @@ impl<'a> Session<'a> {
         let all = |verdict, why: &str| {
             Ok(cases.iter().map(|one| CaseResult::untimed(one.case, verdict, why)).collect())
         };
-        let check = FamilyCheck::new(cases, &self.probes, tolerance)?;
+        let check = FamilyCheck::new(cases, self, tolerance)?;
         if self.state.emulated {
-            return all(Verdict::Skipped, EMULATED);
+            return all(Verdict::Skipped, &format!("the output is right, but {EMULATED}"));
         }
         let mut sampler = Sampler::prepare(self.backend, &check.plan, self.state.size)?;
         if !sampler.warm_up(&mut self.paces)? {
@@ -279,17 +258,6 @@ impl<'a> Session<'a> {
         drop(sampler);
         self.keep(&check.plan, &samples);
         Ok(results)
-    }
-
-    /// Samples every probe, so that the record has the roofs that no case needed.
-    fn survey_roofs(&mut self) -> Result<()> {
-        let plan = Plan::of_probes(self.probes.clone());
-        let mut sampler = Sampler::prepare(self.backend, &plan, self.state.size)?;
-        let is_settled = sampler.warm_up(&mut self.paces)?;
-        let samples = sampler.take_rounds(&[], if is_settled { SURVEY_ROUNDS } else { 0 })?;
-        drop(sampler);
-        self.keep(&plan, &samples);
-        Ok(())
     }
 
     /// Times every job of the plan, or says why its times cannot be trusted.
@@ -316,18 +284,6 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn keep(&mut self, plan: &Plan, samples: &Screened) {
-        for (job, probe) in &plan.probes {
-            self.probe_times.entry(*probe).or_default().extend(samples.clean_times(*job));
-        }
-        for fresh in plan.variants.iter().filter_map(|one| one.calibrated(samples)) {
-            // A step calibrates again what its families did.
-            if self.calibrated.iter().all(|known| known.kernel != fresh.kernel) {
-                self.calibrated.push(fresh);
-            }
-        }
-    }
-
     fn with_kernel(&self, result: CaseResult, kernels: &[Kernel]) -> CaseResult {
         let kernel = result.workload().and_then(|workload| Kernel::select(kernels, workload));
         let Some(kernel) = kernel else { return result };
@@ -352,17 +308,4 @@ fn too_large(case: &Case, error: Error) -> Result<CaseResult> {
 /// A finding about one workload, which in a step must be named.
 fn in_case(case: &Case, workload: &Workload, finding: &str) -> String {
     case.step().map_or(finding.to_owned(), |_| format!("`{workload}`: {finding}"))
-}
-
-/// The units that could do a family's products in its own precision, fastest first, down to the
-/// last that is faster than f32 arithmetic.
-fn units_by_speed(family: Family) -> &'static [Unit] {
-    match family.format {
-        _ if !(family.op.has_weights() || family.op == Op::Attention) => &[],
-        Format::Tf32 => &[Unit::TensorTf32],
-        Format::F16 => &[Unit::TensorF16, Unit::FmaF16],
-        Format::Bf16 => &[Unit::TensorBf16],
-        format if format.has_integer_codes() => &[Unit::TensorI8, Unit::DotI8],
-        _ => &[],
-    }
 }
