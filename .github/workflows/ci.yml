@@ -26,11 +26,14 @@ jobs:
           - opencl oclgrind
           - no_gpu bundle stand_in
           - nvrtc
+          - consumer
           - oldest_rust aarch64
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # Cargo cannot fetch from a shallow clone, as the consumer step has it do.
+          fetch-depth: 0
       - run: .ci/run ${{ matrix.steps }}
       - if: ${{ !cancelled() && matrix.steps == 'gate models' }}
         uses: actions/upload-artifact@v4

@@ -4,7 +4,7 @@ use super::bound::{Bound, Limit};
 use super::roofline::Roofline;
 use crate::device::Unit;
 use crate::format::Format;
-use crate::op::{Matmul, Shape, Softmax, Workload};
+use crate::op::{Attention, Matmul, Shape, Softmax, Workload};
 
 /// A smaller gain is not worth a change of format.
 const LEAST_GAIN: f64 = 1.2;
@@ -65,12 +65,13 @@ impl Adviser<'_> {
 
     fn fuse(&self) -> String {
         let fused = match self.workload.shape() {
+            Shape::Attention(shape) => Some(Shape::Attention(Attention { fused: true, ..shape })),
             Shape::Softmax(shape) => Some(Shape::Softmax(Softmax { fused: true, ..shape })),
             _ => None,
         };
         let (format, act) = (self.workload.format(), self.workload.act());
         match fused.and_then(|shape| self.gain(&Workload::new(shape, format, act).ok()?)) {
-            Some((_, gain)) => format!("fuse its two passes (up to {gain:.1}x)"),
+            Some((_, gain)) => format!("fuse its passes (up to {gain:.1}x)"),
             None => "fuse it into the kernel that makes its input".to_owned(),
         }
     }

@@ -93,7 +93,7 @@ fn each_level_has_its_own_roof() {
     "f32",
     "fuse it into the kernel that makes its input, or store the data in f16 (up to 2.0x)"
 )]
-#[case("softmax:rows=512,cols=2048,fused=0", "f16", "fuse its two passes (up to 1.5x)")]
+#[case("softmax:rows=512,cols=2048,fused=0", "f16", "fuse its passes (up to 1.5x)")]
 fn advice_names_what_would_help(#[case] shape: &str, #[case] format: &str, #[case] advice: &str) {
     assert_eq!(estimate("a100-80gb", shape, format).advice(), advice);
 }

@@ -36,8 +36,9 @@ fn outputs(workload: &Workload, inputs: &[Tensor], threads: usize) -> Vec<Tensor
         let mut cpu = cpu(set, threads);
         let kernels = cpu.kernels(&[workload.family()]).unwrap();
         assert_eq!(kernels.iter().filter_map(|kernel| kernel.rank(workload)).count(), 1);
-        let is_able =
-            |kernel: &Kernel| kernel.variant != "depthwise" || kernel.rank(workload).is_some();
+        let is_able = |kernel: &Kernel| {
+            !kernel.variant.starts_with("depthwise") || kernel.rank(workload).is_some()
+        };
         for kernel in kernels.into_iter().filter(is_able) {
             let output = cpu.run(&kernel, workload, inputs).unwrap();
             if let Err(mismatch) = workload.verify(inputs, &output) {

@@ -12,8 +12,6 @@ use crate::units::{Bytes, Seconds};
 /// More would take longer to make than to time. A call this small is under the gate's range.
 const MOST_COPIES: u64 = 4096;
 
-type Closure<'a> = Box<dyn FnMut() -> Result<Option<Duration>, String> + 'a>;
-
 /// What a kernel's closure may return: `()`, to be timed by the host; a [`Duration`], which is its
 /// own time on the device; or a `Result` of either, whose error ends the test.
 pub trait Timing: sealed::Timing {}
@@ -49,16 +47,43 @@ mod sealed {
 /// Your kernel on one shape: its [`Work`], and a closure that runs it once.
 pub struct Call<'a> {
     pub(super) work: Work,
-    copies: Vec<Closure<'a>>,
-    make: Option<Box<dyn FnMut() -> Closure<'a> + 'a>>,
+    is_cold: bool,
+    copies: Box<dyn Turns + 'a>,
+}
+
+/// Copies of a kernel, each on its own operands.
+trait Turns {
+    fn make(&mut self, count: u64);
+
+    /// Runs the next copy, and gives the time that it reports.
+    fn call(&mut self) -> Result<Option<Duration>, String>;
+}
+
+struct Copies<M, K> {
+    make: M,
+    kernels: Vec<K>,
     next: usize,
+}
+
+impl<M: FnMut() -> Option<K>, K: FnMut() -> T, T: Timing> Turns for Copies<M, K> {
+    fn make(&mut self, count: u64) {
+        self.kernels.extend((0..count).filter_map(|_| (self.make)()));
+    }
+
+    fn call(&mut self) -> Result<Option<Duration>, String> {
+        self.next = if self.next == self.kernels.len() { 1 } else { self.next + 1 };
+        // So that the compiler takes what the closure holds to be read, and keeps its stores.
+        sealed::Timing::reported(std::hint::black_box(&mut self.kernels[self.next - 1])())
+    }
 }
 
 impl<'a> Call<'a> {
     /// For a kernel that is bound by arithmetic, or whose data is several times the caches. On less
     /// data it would beat the memory's roof, and fail; use [`Call::cold`].
     pub fn new<T: Timing>(work: impl Into<Work>, kernel: impl FnMut() -> T + 'a) -> Self {
-        Self { work: work.into(), copies: vec![boxed(kernel)], make: None, next: 0 }
+        let mut only = Some(kernel);
+        let copies = Copies { make: move || only.take(), kernels: Vec::new(), next: 0 };
+        Self { work: work.into(), is_cold: false, copies: Box::new(copies) }
     }
 
     /// `make` allocates the operands and returns the closure that runs on them. It is called until
@@ -67,35 +92,36 @@ impl<'a> Call<'a> {
         work: impl Into<Work>,
         mut make: impl FnMut() -> K + 'a,
     ) -> Self {
-        let make = Box::new(move || boxed(make()));
-        Self { work: work.into(), copies: Vec::new(), make: Some(make), next: 0 }
+        let copies = Copies { make: move || Some(make()), kernels: Vec::new(), next: 0 };
+        Self { work: work.into(), is_cold: true, copies: Box::new(copies) }
     }
 
-    /// Those that [`Call::prepare`] will make.
-    pub(super) fn copies_for(&self, cold: Bytes) -> u64 {
+    /// What [`Call::prepare`] will allocate.
+    pub(super) fn fresh_bytes(&self, cold: Bytes) -> u64 {
+        u64::from(self.is_cold) * self.copy_count(cold).saturating_mul(self.work.footprint().get())
+    }
+
+    fn copy_count(&self, cold: Bytes) -> u64 {
         let count = cold.get().div_ceil(self.work.footprint().get().max(1));
-        if self.make.is_some() { count.clamp(1, MOST_COPIES) } else { 0 }
+        if self.is_cold { count.clamp(1, MOST_COPIES) } else { 1 }
     }
 
     /// Makes the copies and runs each, so that their pages exist before any is timed.
     pub(super) fn prepare(&mut self, cold: Bytes) -> Result<()> {
-        let count = self.copies_for(cold);
-        if let Some(make) = &mut self.make {
-            self.copies = (0..count).map(|_| make()).collect();
-        }
-        self.sample(self.copies.len() as u32).map(drop)
+        let count = self.copy_count(cold);
+        self.copies.make(count);
+        self.sample(count as u32).map(drop)
     }
 
     pub(super) fn sample(&mut self, calls: u32) -> Result<Sample> {
         let mut reported_s = None;
         let (watch, start) = (ThreadWatch::start(), Instant::now());
         for _ in 0..calls {
-            let time = (self.copies[self.next])();
+            let time = self.copies.call();
             let time = time.map_err(|error| Error::device(error).context(&self.work.label))?;
             if let Some(time) = time {
                 *reported_s.get_or_insert(0.0) += time.as_secs_f64();
             }
-            self.next = if self.next + 1 == self.copies.len() { 0 } else { self.next + 1 };
         }
         let total_s = reported_s.unwrap_or(start.elapsed().as_secs_f64());
         let is_preempted = reported_s.is_none() && watch.was_preempted();
@@ -105,13 +131,6 @@ impl<'a> Call<'a> {
             disturbance: is_preempted.then_some(Disturbance::Preempted),
         })
     }
-}
-
-fn boxed<'a, T: Timing>(mut kernel: impl FnMut() -> T + 'a) -> Closure<'a> {
-    Box::new(move || {
-        // So that the compiler takes what the closure holds to be read, and keeps its stores.
-        sealed::Timing::reported(std::hint::black_box(&mut kernel)())
-    })
 }
 
 impl fmt::Debug for Call<'_> {

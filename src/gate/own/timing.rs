@@ -129,8 +129,7 @@ impl KernelTest<'_> {
         });
         let cold = working_sets.min().unwrap_or_default();
         let calls = self.cases.iter().chain(&self.calibration);
-        let sizes =
-            calls.map(|call| call.copies_for(cold).saturating_mul(call.work.footprint().get()));
+        let sizes = calls.map(|call| call.fresh_bytes(cold));
         let (needed, free) =
             (Bytes::new(sizes.fold(0, u64::saturating_add)), host_memory::available());
         if !size.is_gpu() && needed > free {

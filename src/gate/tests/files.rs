@@ -158,7 +158,7 @@ fn a_profile_is_not_tested_on_its_own_calibration_shape() {
 #[rstest]
 #[case(|d: &mut Scripted| d.state.name = "Other".into(), "the device was `Scripted` and is `Other`")]
 #[case(|d: &mut Scripted| d.state.threads = Some(4), "threads 1, not 4")]
-#[case(|d: &mut Scripted| d.state.settings.clear(), "power mode was `15W` and is `unset`")]
+#[case(|d: &mut Scripted| d.state.settings.clear(), "power_mode was `15W` and is `unset`")]
 #[case(|d: &mut Scripted| d.state.size = DeviceSize::SmallGpu, "lacks this build's kernel `usual`")]
 fn a_profile_of_another_state_is_refused(#[case] change: fn(&mut Scripted), #[case] cause: &str) {
     let mut device = Scripted::cpu(|_| ());

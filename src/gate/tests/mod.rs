@@ -1,11 +1,14 @@
 //! The gate on a scripted device. No test here reads a clock.
 
 mod assertions;
+mod baselines;
 mod files;
 mod measuring;
+mod own;
 mod record;
 mod scripted;
 mod steps;
+mod views;
 
 use scripted::{Moment, Scripted};
 

@@ -61,7 +61,7 @@ fn a_failure_shows_its_figures_its_limit_and_a_cause() {
         "cpu::f32::gemv::256x256::t1\n  fail: 50.0% slower than predicted, with 15.0% allowed (the",
         "predicted 335 us, measured 503 us (+50.0%), bound 264 us (53% of the roof)",
         "kernel usual on fma_f32, limited by bytes",
-        "measured roofs on 1 thread: dram 1.05 GB/s, fma_f32 20.0 GFLOP/s, launch 5.00 us",
+        "measured roofs on 1 thread: dram 1.05 GB/s, fma_f32 20.0 GFLOP/s, tensor_f16 200",
         "cpu failed: 1 pass, 1 fail, 0 inconclusive, 0 skipped",
     ] {
         assert_says(&run, part);
@@ -86,7 +86,7 @@ fn results_keep_their_order_across_thread_counts_and_progress_only_grows() {
     assert_eq!(run.calibrations.len(), 2);
     let steps = steps.lock().unwrap();
     assert!(steps.is_sorted());
-    assert_eq!(steps.last(), Some(&(6, 8)));
+    assert_eq!(steps.last(), Some(&(8, 8)));
 }
 
 /// f16 moves 526,336 bytes in 662.92 us, and int4 135,168 bytes in 173.96 us, made 10% slower.

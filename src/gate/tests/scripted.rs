@@ -24,6 +24,7 @@ pub(super) struct Moment<'a> {
     /// `None` for a probe or a step.
     pub workload: Option<&'a Workload>,
     pub is_step: bool,
+    pub is_issue: bool,
     pub random: &'a mut fastrand::Rng,
     /// What the nominal time is multiplied by.
     pub slowdown: f64,
@@ -67,7 +68,7 @@ impl Scripted {
             size: DeviceSize::Cpu,
             threads: Some(1),
             memory_bytes: Bytes::new(MEMORY_BYTES),
-            settings: [("power mode".to_owned(), "15W".to_owned())].into(),
+            settings: [("power_mode".to_owned(), "15W".to_owned())].into(),
             readings: Default::default(),
             warnings: Vec::new(),
             emulated: false,
@@ -130,6 +131,7 @@ impl Backend for Scripted {
             (rate(Unit::FmaF32, 20_000_000), 0),
             (rate(Unit::TensorF16, 200_000_000), 0),
             (Target::Launch, 0),
+            (Target::Issue, 0),
         ];
         probes.map(|(target, variant)| Probe { target, variant }).into()
     }
@@ -169,6 +171,7 @@ impl Backend for Scripted {
                 now_s: log.now_s,
                 length_s: nominal_s(job) * f64::from(request.calls),
                 workload,
+                is_issue: matches!(job, Job::Probe(Probe { target: Target::Issue, .. })),
                 is_step: matches!(job, Job::Step(_)),
                 random: &mut self.random,
                 slowdown: 1.0,

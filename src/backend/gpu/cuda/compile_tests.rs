@@ -44,16 +44,22 @@ fn of_unit(unit: Unit, level: u32) -> Instruction {
     }
 }
 
-/// These operators are slow to compile, and their other formats only add headers that the GEMM has
-/// too. So those are compiled only where spills are looked for.
-fn is_compiled(family: Family, level: u32) -> bool {
-    let is_slow =
-        matches!(family.op, Op::Attention | Op::Conv2d | Op::Rmsnorm | Op::Gelu | Op::SiluMul);
-    !is_slow || family.format == Format::F16 || WITHOUT_SPILLS.contains(&level)
+/// All of them take minutes, so each format's headers meet only the oldest target, Orin and Hopper,
+/// each with one compiler. The others get a format of each kind, unless `ROOFTEST_EVERY_FORMAT` is set.
+const WITH_EVERY_FORMAT: [(&str, u32); 3] = [(NVRTC_11, 53), (NVRTC_12, 87), (NVRTC_13, 90)];
+
+fn is_compiled(family: Family, target: (&str, u32)) -> bool {
+    let is_sampled = match family.op {
+        Op::Gemv | Op::Gemm => [Format::F16, Format::Int8, Format::Q4_0].contains(&family.format),
+        _ => family.format == Format::F16,
+    };
+    is_sampled
+        || WITH_EVERY_FORMAT.contains(&target)
+        || env::var_os("ROOFTEST_EVERY_FORMAT").is_some()
 }
 
 /// Every program at a level, once, with what its machine code must have from Turing on.
-fn programs(level: u32) -> Vec<(Program, Vec<Instruction>)> {
+fn programs(library: &str, level: u32) -> Vec<(Program, Vec<Instruction>)> {
     let machine = Machine::new(size(8), Bytes::new(2 << 20));
     let shared_kib = match level {
         ..70 => 48,
@@ -79,7 +85,7 @@ fn programs(level: u32) -> Vec<(Program, Vec<Instruction>)> {
         };
         all.push((plan.launches[0].program.clone(), wanted));
     }
-    for family in families().filter(|family| is_compiled(*family, level)) {
+    for family in families().filter(|family| is_compiled(*family, (library, level))) {
         for variant in variants(family, device) {
             let on_tensor_cores = !matches!(variant.unit, Unit::FmaF32 | Unit::DotI8);
             let shared_load = if on_tensor_cores { "LDSM" } else { "LDS.128" };
@@ -182,7 +188,7 @@ const NVRTC_13: &str = "13/nvidia/cu13/lib/libnvrtc.so.13";
 fn every_program_compiles_as_it_should(#[case] library: &str, #[case] target: u32) {
     let compiler = Compiler::new(Nvrtc::open(&in_wheels(library)).unwrap(), target, None).unwrap();
     assert_eq!(compiler.level(), target, "{compiler}");
-    let programs = programs(target);
+    let programs = programs(library, target);
     let of_program = |(program, wanted): &(Program, Vec<Instruction>)| {
         let entry = program.entry.clone();
         faults(&compiler, program, wanted).into_iter().map(move |fault| format!("{entry}: {fault}"))
