@@ -28,7 +28,10 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "cli")]
 pub use explore::Explorer;
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
-pub use gate::{Benchmark, Case, CaseResult, Gate, Outcome, Run, Suite, Verdict};
+pub use gate::{
+    Baseline, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome, Run, Suite, Timing,
+    Verdict, Work,
+};
 pub use model::{Estimate, LevelBound, Limit};
 pub use network::{
     KindShare, Logits, Network, OperatorEstimate, OperatorKind, Phase, Setting, Step, StepEstimate,
@@ -36,7 +39,7 @@ pub use network::{
 };
 pub use op::{Cost, Op, Workload};
 pub use progress::Progress;
-pub use report::Page;
+pub use report::{Fleet, Page};
 pub use sensitivity::{Analysis, Layer, Role, Sensitivity};
 pub use sweep::{PrecisionSweep, SparsitySweep};
 pub use units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds};

@@ -2,6 +2,8 @@
 
 mod benchmark;
 mod cells;
+mod fleet;
+mod junit;
 mod network;
 mod page;
 mod profile;
@@ -11,5 +13,6 @@ mod sweep;
 mod table;
 mod terminal;
 
+pub use fleet::Fleet;
 pub use page::Page;
 pub(crate) use page::{Operators, Roofs, document};

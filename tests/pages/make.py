@@ -2,7 +2,7 @@
 
     python3 tests/pages/make.py FOLDER
 
-It times a few small kernels. Their verdicts do not matter, so the machine need not be idle.
+It times a few small kernels, whose verdicts do not matter.
 """
 
 import json
