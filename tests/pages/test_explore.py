@@ -105,7 +105,7 @@ class Explore(PageTest):
             with self.subTest(device["name"]):
                 self.set(device=device["name"])
                 self.assert_has_no_layout_fault()
-                labels = self.texts(".label")
+                labels = self.texts(".label, .roof-name")
                 self.assertIn("dram", [label.split()[0] for label in labels])
                 peaks = [number(" ".join(label.split()[-2:])) for label in labels if "FLOP/s" in label]
                 for unit, peak in device["flops_per_s"].items():

@@ -79,13 +79,13 @@ class Report(PageTest):
 
     def test_there_is_a_roof_for_each_level_and_unit(self):
         self.show("model")
-        labels = " | ".join(self.texts("#roofline .label"))
-        for roof in ["shared 19.0 TB/s", "l2 5.00 TB/s", "dram 2.04 TB/s", "fma_f32 19.5 TFLOP/s", "tensor_i8 624"]:
+        labels = " | ".join(self.texts("#roofline :is(.label, .roof-name)"))
+        for roof in ["shared 19.0 TB/s", "L2 5.00 TB/s", "dram 2.04 TB/s", "fma_f32 19.5 TFLOP/s", "tensor_i8 624"]:
             self.assertIn(roof, labels)
         peaks, levels = [624e12, 312e12, 156e12, 19.5e12], [19e12, 5e12, 2.039e12]
         self.assert_marks_at("#roofline", ".ridge", [(peak / level, peak) for peak in peaks for level in levels])
         self.show("check")
-        labels = {label.split()[0].rstrip(",") for label in self.texts("#roofline .label")}
+        labels = {label.split()[0].lower() for label in self.texts("#roofline :is(.label, .roof-name)")}
         levels = {roof["level"] for roof in record("check")["calibrations"][0]["roofs"]["bandwidth"]}
         self.assertLessEqual(levels, labels)
 
@@ -164,8 +164,13 @@ class Report(PageTest):
         self.show("sparsity")
         sweep = record("sparsity")
         found = {key: sweep[f"{key}_crossover"] for key in ["predicted", "measured"]}
-        marked = [f"{key} {at:.2f}" for key, at in found.items() if at is not None]
-        self.assertEqual([text for text in self.texts("#sparsity .label") if text != "dense"], marked)
+        lines = self.page.locator("#sparsity .crossover").evaluate_all("(all) => all.map((one) => one.getBBox().x)")
+        ticks = self.page.locator("#sparsity .tick").evaluate_all(TICKS)
+        start, end = [x for anchor, text, x, _ in ticks if anchor == "middle" and text in ("0", "1")]
+        expected = [at for at in found.values() if at is not None]
+        self.assertEqual(len(lines), len(expected))
+        for x, at in zip(lines, expected):
+            self.assertAlmostEqual((x - start) / (end - start), at, places=3)
         self.assertEqual(len(self.rows("#sparsity table")), len(sweep["rows"]))
 
     def test_each_layer_has_its_errors_and_bits(self):

@@ -13,10 +13,11 @@ function slider(name, label) {
   return field([label, " ", html("span", { id: `${name}-value` })], input);
 }
 
+/** In the order of their names. An option's value has its place in the offer. */
 const sortedOptions = (names, prefix = "") =>
   [...names.entries()]
     .sort(([, a], [, b]) => a.localeCompare(b, "en", { numeric: true }))
-    .map(([at, name]) => html("option", { value: prefix + at, selected: at === 0 && prefix !== "workload " && "" }, name));
+    .map(([at, name]) => option(prefix + at, name));
 
 const CONTROLS = html(
   "form",
@@ -144,4 +145,5 @@ function draw() {
 
 document.title = "rooftest explore";
 fill(MAIN, html("h1", {}, document.title), CONTROLS, PROBLEM, RESULT);
+[INPUTS.device.value, INPUTS.subject.value] = ["0", "network 0"];
 changed({ target: INPUTS.device });

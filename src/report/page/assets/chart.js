@@ -93,7 +93,10 @@ class Plot {
 
 const DRAWINGS = new WeakMap();
 
-/** `draw` is given a Plot whenever the chart's width changes. `x` may be a function of that width. */
+/**
+ * `draw` is given a Plot whenever the chart's width changes, and may give back a note to go under
+ * it. `x` may be a function of that width.
+ */
 function chart(x, y, draw, aspect = 0.62) {
   const holder = html("div", { class: "chart" });
   let drawnAt = 0;
@@ -101,8 +104,7 @@ function chart(x, y, draw, aspect = 0.62) {
     if (holder.clientWidth === drawnAt || !holder.clientWidth) return;
     drawnAt = holder.clientWidth;
     const plot = new Plot(drawnAt, typeof x === "function" ? x(drawnAt) : x, y, aspect);
-    draw(plot);
-    fill(holder, plot.root);
+    fill(holder, plot.root, draw(plot));
   });
   return holder;
 }

@@ -12,11 +12,11 @@ const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 class Labels {
   /** Labels stay within `frame`, and are drawn in `layer`. */
   constructor(frame, layer) {
-    Object.assign(this, { frame, layer, marks: [], labels: [] });
+    Object.assign(this, { frame, layer, taken: [] });
   }
 
   avoid(at, radius = MARK_RADIUS_PX) {
-    this.marks.push({ at, radius });
+    this.taken.push({ at, radius });
   }
 
   avoidLine(from, to) {
@@ -26,25 +26,22 @@ class Labels {
 
   /**
    * Beside a line and parallel to it, as near as can be to `wanted`, a share of its length. Of
-   * several wordings it takes the first that finds room.
+   * several wordings it takes the first that finds room, and gives that back.
    */
   along(wordings, from, to, wanted) {
     const [length, angle] = [distance(from, to), Math.atan2(to[1] - from[1], to[0] - from[0])];
     const placesFor = (width) => {
       const places = [];
       for (const side of [1, -1]) {
-        for (let at = length - width / 2 - 4; at > Math.min(width, length) / 2 - 40; at -= 6) {
-          const [[x, y], gap] = [between(from, to, at / length), side * (LABEL_RADIUS_PX + 1)];
+        for (let at = length - width / 2 - 4; at > Math.min(width, length) / 2 - 8; at -= 6) {
+          const [[x, y], gap] = [between(from, to, at / length), side * (LABEL_RADIUS_PX + 2)];
           const cost = Math.abs(at / length - wanted) + (side < 0 ? 1 : 0);
           places.push({ at: [x + gap * Math.sin(angle), y - gap * Math.cos(angle)], angle, cost });
         }
       }
       return places.sort((a, b) => a.cost - b.cost);
     };
-    const fits = (mindsMarks) => (text) => this.place(text, placesFor(textWidth(text)), mindsMarks);
-    const texts = [wordings].flat();
-    // A roof without a name is worse than a name over a mark.
-    if (!texts.some(fits(true))) texts.reverse().some(fits(false));
+    return [wordings].flat().find((text) => this.place(text, placesFor(textWidth(text))));
   }
 
   /** Next to a point, or further off at the end of a leader. */
@@ -59,28 +56,27 @@ class Labels {
         places.push({ at: end.map((start, axis) => start + lean[axis] * reach[axis]), angle: 0, end });
       }
     }
-    const end = this.place(text, places, true)?.end;
+    const end = this.place(text, places)?.end;
     if (!end || distance(point, end) < 3 * MARK_RADIUS_PX) return;
     this.layer.prepend(svg("path", { class: "leader", d: `M${point}L${end}` }));
     this.avoidLine(point, end);
   }
 
   /** At the first free place. With none the label is left out, and the tip still tells. */
-  place(text, places, mindsMarks) {
+  place(text, places) {
     const { left, right, top, bottom } = this.frame;
     const half = Math.max(textWidth(text) / 2 - LABEL_RADIUS_PX / 2, 0);
     const steps = Math.ceil(half / (LABEL_RADIUS_PX / 2)) || 1;
-    const taken = mindsMarks ? [...this.labels, ...this.marks] : this.labels;
     const isFree = ({ at: [x, y], radius }) =>
       x - radius > left && x + radius / 2 < right && y - radius > top && y + radius < bottom &&
-      taken.every((other) => distance(other.at, [x, y]) >= other.radius + radius);
+      this.taken.every((other) => distance(other.at, [x, y]) >= other.radius + radius);
     for (const place of places) {
       const [[x, y], { angle }] = [place.at, place];
       const ends = [-half, half].map((way) => [x + way * Math.cos(angle), y + way * Math.sin(angle)]);
       const disc = (_, step) => ({ at: between(...ends, step / steps), radius: LABEL_RADIUS_PX });
       const discs = Array.from({ length: steps + 1 }, disc);
       if (!discs.every(isFree)) continue;
-      this.labels.push(...discs);
+      this.taken.push(...discs);
       const transform = `translate(${x} ${y}) rotate(${(angle * 180) / Math.PI})`;
       this.layer.append(svg("text", { class: "label", transform }, text));
       return place;

@@ -34,7 +34,8 @@ function styleOfOperator(op) {
 
 /** `look` is `solid`, `hollow` or `pinned`. */
 function mark({ colour, shape }, [x, y], look, tip) {
-  const transform = `translate(${x.toFixed(1)} ${y.toFixed(1)})`;
+  // A good prediction would otherwise hide under its measurement.
+  const transform = `translate(${x.toFixed(1)} ${y.toFixed(1)}) scale(${look === "hollow" ? 1.35 : 1})`;
   return svg("path", { class: `mark ${look}`, d: shape, transform, style: `color:${colour}`, tip });
 }
 

@@ -24,6 +24,8 @@ function rowTip(row) {
     ["measured", withRate(row.measured_s)],
     ["error", signedPercent(row.error)],
     ["of the roof", percent(row.roof_fraction)],
+    ["in the baseline", percent(row.baseline_roof_fraction)],
+    ["floor", percent(row.floor)],
     ["of the step", percent(row.share)],
     ["kernel", row.variant],
     ["unit", row.unit],
@@ -43,44 +45,57 @@ function tiersOf(roofs) {
   return tiers;
 }
 
-/** Draws the roofs, and gives what will label them once the points have taken their places. */
-function drawRoofs(plot, roofs) {
-  const { x, y } = plot;
-  const tiers = tiersOf(roofs);
-  const labels = [];
-  for (const tier of tiers) {
+/** In a sans-serif face `l1` reads as `I1`. */
+const levelName = (level) => level.name.replace(/^l(?=\d)/, "L");
+
+/** Draws the units' roofs, and gives a label for each. */
+function drawUnits(plot, roofs) {
+  return tiersOf(roofs).map((tier) => {
     const { flops_per_s: peak, ridges } = tier[0];
     const names = tier.map((unit) => unit.name).join(", ");
-    const ridge = (level, at) => [`ridge with ${level.name}`, `${plain(ridges[at])} FLOP/B`];
+    const ridge = (level, at) => [`ridge with ${levelName(level)}`, `${plain(ridges[at])} FLOP/B`];
     const tip = () => [names, ["peak", rate(peak)], ...roofs.levels.map(ridge)];
-    const ends = plot.line([[smallest(ridges), peak], [x.high, peak]], "roof cache", { tip });
-    plot.line([[ridges.at(-1), peak], [x.high, peak]], "roof", { isObstacle: false });
+    const ends = plot.line([[smallest(ridges), peak], [plot.x.high, peak]], "roof cache", { tip });
+    plot.line([[ridges.at(-1), peak], [plot.x.high, peak]], "roof", { isObstacle: false });
     ridges.forEach((at) => plot.marks.append(mark(RIDGE_STYLE, plot.at(at, peak), "ridge", tip)));
     const short = tier.length > 1 ? `${tier[0].name} +${tier.length - 1}` : names;
-    const texts = distinct([names, short]).map((words) => `${words} ${rate(peak)}`);
-    labels.push(() => plot.labels.along(texts, ...ends, 1));
-  }
-  [...roofs.levels.entries()].reverse().forEach(([at, level]) => {
-    const [top, isMain] = [tiers[0][0], at === roofs.levels.length - 1];
-    const start = Math.max(x.low, y.low / level.bytes_per_s);
-    const tip = () => [level.name, ["bandwidth", bandwidth(level.bytes_per_s)]];
-    const points = [[start, start * level.bytes_per_s], [top.ridges[at], top.flops_per_s]];
-    const ends = plot.line(points, isMain ? "roof" : "roof cache", { tip });
-    labels.push(() => plot.labels.along(`${level.name} ${bandwidth(level.bytes_per_s)}`, ...ends, 0.3));
+    return { wordings: [`${names} ${rate(peak)}`, short], ends, wanted: 1 };
   });
-  for (const [{ flops_per_s: peak, ridges }] of tiers) {
-    labels.push(() => plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 12));
+}
+
+/** Where a level's roof enters the frame, and where it meets a unit's. */
+function slope({ x, y }, level, ridge, unit) {
+  const start = Math.max(x.low, y.low / level.bytes_per_s);
+  return [[start, start * level.bytes_per_s], [ridge, unit.flops_per_s]];
+}
+
+/** The same for the levels, main memory first. */
+function drawLevels(plot, roofs) {
+  const [[top]] = tiersOf(roofs);
+  const draw = (level, at) => {
+    const [name, figure] = [levelName(level), bandwidth(level.bytes_per_s)];
+    const kind = level === roofs.levels.at(-1) ? "roof" : "roof cache";
+    const ends = plot.line(slope(plot, level, top.ridges[at], top), kind, { tip: () => [name, ["bandwidth", figure]] });
+    return { wordings: [`${name} ${figure}`, name], ends, wanted: 0.3 };
+  };
+  return roofs.levels.map(draw).reverse();
+}
+
+/** What has no room in the chart is in the note that this gives. */
+function labelRoofs(plot, roofs, labels) {
+  const isCut = ({ wordings, ends, wanted }) => plot.labels.along(wordings, ...ends, wanted) !== wordings[0];
+  const cut = labels.filter(isCut).map(({ wordings }) => html("li", { class: "roof-name" }, wordings[0]));
+  for (const [{ flops_per_s: peak, ridges }] of tiersOf(roofs)) {
+    plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 12);
   }
-  return () => labels.forEach((label) => label());
+  return cut.length > 0 && html("ul", { class: "legend note" }, cut);
 }
 
 function drawPinned(plot, { roofs, rows }) {
-  const { x, y } = plot;
   const [level, [unit]] = [roofs.levels.at(-1), tiersOf(roofs)[0]];
-  const start = Math.max(x.low, y.low / level.bytes_per_s);
-  const corner = [unit.ridges.at(-1), unit.flops_per_s];
-  const tip = () => [`pinned: ${roofs.name}`, [level.name, bandwidth(level.bytes_per_s)], [unit.name, rate(corner[1])]];
-  plot.line([[start, start * level.bytes_per_s], corner, [x.high, corner[1]]], "pinned-roof", { tip, isObstacle: false });
+  const line = [...slope(plot, level, unit.ridges.at(-1), unit), [plot.x.high, unit.flops_per_s]];
+  const tip = () => [`pinned: ${roofs.name}`, [level.name, bandwidth(level.bytes_per_s)], [unit.name, rate(unit.flops_per_s)]];
+  plot.line(line, "pinned-roof", { tip });
   for (const row of rows.filter(isPlotted)) {
     const tip = () => rowTip({ ...row, name: `pinned: ${row.name}` });
     plot.mark([intensity(row), row.flops / modelledTime(row)], styleOfOperator(row.op), "pinned", tip);
@@ -102,21 +117,24 @@ function roofline(roofs, rows, allRows = rows, pinned = null) {
   const units = [...roofs.units, ...(pinned?.roofs.units ?? [])];
   const [ridges, peaks] = [units.flatMap((unit) => unit.ridges), units.map((unit) => unit.flops_per_s)];
   const xs = [...spanned.map(intensity), smallest(ridges) / 4];
-  // Labels need room to the right of the last ridge, and above the highest roof.
+  // The units' labels need room to the right of the last ridge, and what can be spared of the last point.
   const x = (width) => {
-    const share = Math.min(UNIT_LABEL_PX / width, 0.45);
-    const end = largest(ridges) * (largest(ridges) / smallest(xs)) ** (share / (1 - share));
-    return logAxis("Arithmetic intensity, FLOP/B", [...xs, end], plainTick);
+    const past = (last, pixels) => {
+      const share = Math.min(pixels / width, 0.45);
+      return last * (last / smallest(xs)) ** (share / (1 - share));
+    };
+    const ends = [past(largest(ridges), UNIT_LABEL_PX), past(largest(xs), Math.min(width / 7, UNIT_LABEL_PX))];
+    return logAxis("Arithmetic intensity, FLOP/B", [...xs, ...ends], plainTick);
   };
   const rates = spanned.flatMap((row) => [row.measured_s, modelledTime(row)].map((time) => row.flops / time));
   const foot = smallest(xs) * roofs.levels.at(-1).bytes_per_s;
   const y = logAxis("FLOP/s", [...rates, ...peaks, foot, largest(peaks) * 1.6], tickIn(""));
   return chart(x, y, (plot) => {
     if (pinned) drawPinned(plot, pinned);
-    const labelRoofs = drawRoofs(plot, roofs);
+    const labels = [...drawUnits(plot, roofs), ...drawLevels(plot, roofs)];
     rows.filter(isPlotted).forEach((row) => drawRow(plot, row));
-    labelRoofs();
-  });
+    return labelRoofs(plot, roofs, labels);
+  }, 0.72);
 }
 
 function rooflineLegend(allRows, isPinned = false) {

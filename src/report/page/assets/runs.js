@@ -3,9 +3,11 @@
 function outcomeCard(run) {
   const counts = ["pass", "fail", "inconclusive", "skipped"].map((one) => `${run.counts[one]} ${one}`);
   const settings = Object.entries(run.settings).map(([key, value]) => `${key}: ${value}`);
+  // Where a roof fell from its baseline, no row of the table tells why the run failed.
+  const open = run.outcome !== "passed" && run.counts.fail === 0 && "";
   return html(
     "details",
-    { class: "card" },
+    { class: "card", open },
     html("summary", {}, verdictBadge(run.outcome), " ", html("strong", {}, run.name), " ", counts.join(", ")),
     html("pre", {}, [...settings, run.summary].join("\n")),
   );

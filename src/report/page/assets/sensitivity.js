@@ -1,6 +1,6 @@
 // A sensitivity analysis: each layer's errors and recommended bits, and memory against error.
 
-/** An error's cell is fully shaded at the threshold, and clear this many decades under it. */
+/** An error's cell is dark from the threshold on, and fades over this many decades under it. */
 const SHADED_DECADES = 3;
 
 function layerTip(layer, bits) {
@@ -62,16 +62,16 @@ function tradeOffChart(plans, { plan: chosen, stored }) {
 
 function layerTable({ findings, bits }, layers, schemes) {
   const shade = (error) => {
-    const depth = Math.min(Math.max(1 + Math.log10(error / findings.threshold) / SHADED_DECADES, 0), 1);
-    const over = error >= findings.threshold ? ";font-weight:700" : "";
-    return `background:rgb(230 159 0 / ${(0.45 * depth ** 2).toFixed(2)})${over}`;
+    if (error >= findings.threshold) return "background:rgb(230 159 0 / 0.5);font-weight:700";
+    const depth = Math.max(1 + Math.log10(error / findings.threshold) / SHADED_DECADES, 0);
+    return `background:rgb(230 159 0 / ${0.18 * depth})`;
   };
   const columns = [
     numberColumn("#", "number", String),
     nameColumn("layer"),
-    textColumn("role", "role"),
     textColumn("recommended", (layer) => layer.recommended + (layer.protected ? " *" : "")),
     numberColumn("bits", (layer) => bits[layer.recommended]),
+    textColumn("role", "role"),
     ...schemes.map((scheme) => numberColumn(scheme, (layer) => layer.output_error[scheme], plain, { style: shade })),
   ];
   return table(columns, layers, (layer) => layerTip(layer, bits));

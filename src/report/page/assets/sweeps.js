@@ -48,6 +48,8 @@ function precisionView({ device, rows }) {
     text: times(row.measured_speedup), tip: () => speedupTip(row.format, row),
   });
   const limits = distinct(plotted.map(getter("limit"))).map((one) => markKey(`limited by ${one}`, styleOfLimit(one)));
+  const exact = timed.filter((row) => row.output_error === 0).map(getter("format"));
+  const keys = legend(...limits, markKey("predicted", NEUTRAL, "hollow"), exact.length > 0 && `Not shown, having no error: ${exact.join(", ")}`);
   const columns = [
     textColumn("format", "format"),
     numberColumn("bytes", "bytes", bytes),
@@ -59,8 +61,7 @@ function precisionView({ device, rows }) {
   return [
     html("h3", {}, `${rows[0].workload.split(",format=")[0]} on ${FIGURES.devices[device].name}`),
     grid([
-      plotted.length > 0 &&
-        figure("Up and to the left is better", precisionChart(plotted), legend(...limits, markKey("predicted", NEUTRAL, "hollow"))),
+      plotted.length > 0 && figure("Up and to the left is better", precisionChart(plotted), keys),
       timed.length > 0 && figure("Measured speed-up over f16; the tick is the prediction", bars(timed.map(bar))),
     ]),
     table(columns, rows),
