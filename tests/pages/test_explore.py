@@ -18,7 +18,9 @@ def rooftest(arguments, *paths):
 class Explore(PageTest):
     def start(self, *arguments):
         command = [ROOFTEST, "explore", "--no-open", "--json", *arguments]
-        self.server = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        self.server = self.enterContext(
+            subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        )
         self.addCleanup(self.server.kill)
         self.url = json.loads("".join(self.server.stdout.readline() for _ in range(3)))["url"]
         self.open(self.url)
@@ -40,8 +42,15 @@ class Explore(PageTest):
         self.start()
         flags = {"subject": "tinyllama-1.1b", "device": "jetson-orin-nano-8gb"}
         changes = [
-            {}, {"mode": "7W"}, {"subject": "llama-3-8b"}, {"format": "q4_0"}, {"batch": "4"},
-            {"context": "4096"}, {"kv_format": "int8"}, {"device": "h200"}, {"phase": "prefill"},
+            {},
+            {"mode": "7W"},
+            {"subject": "llama-3-8b"},
+            {"format": "q4_0"},
+            {"batch": "4"},
+            {"context": "4096"},
+            {"kv_format": "int8"},
+            {"device": "h200"},
+            {"phase": "prefill"},
         ]
         seen = []
         for change in changes:
@@ -49,7 +58,10 @@ class Explore(PageTest):
             flags.update(change)
             if "device" in change:
                 del flags["mode"]
-            words = [value if key == "subject" else f"--{key.replace('_', '-')} {value}" for key, value in flags.items()]
+            words = [
+                value if key == "subject" else f"--{key.replace('_', '-')} {value}"
+                for key, value in flags.items()
+            ]
             step = rooftest("model " + " ".join(words))
             self.assert_shows(self.tile(BOUND), step["bound_s"])
             self.assert_shows(self.tile("Memory"), step["memory_bytes"])
@@ -62,7 +74,9 @@ class Explore(PageTest):
     def test_an_operator_takes_the_batch_and_the_format(self):
         self.start("--device", "t4")
         self.set(subject="gemm", batch=512, format="f16")
-        [expected] = rooftest("predict gemm:m=512,n=4096,k=4096,format=f16 --device t4")["workloads"]
+        [expected] = rooftest("predict gemm:m=512,n=4096,k=4096,format=f16 --device t4")[
+            "workloads"
+        ]
         self.assert_shows(self.tile(BOUND), expected["bound_s"])
         self.assertEqual([row["limit"] for row in self.operators()], ["compute"])
         self.assertTrue(self.page.locator("[name=context]").is_disabled())
@@ -89,14 +103,20 @@ class Explore(PageTest):
         first = self.operators()
         self.page.get_by_role("button", name="Pin to compare").click()
         self.set(format="q4_0", mode="7W")
-        self.assertEqual([row["pinned"] for row in self.operators()], [row["bound"] for row in first])
+        self.assertEqual(
+            [row["pinned"] for row in self.operators()], [row["bound"] for row in first]
+        )
         for row in self.operators():
-            self.assertAlmostEqual(number(row["speed-up"]), number(row["pinned"]) / number(row["bound"]), delta=0.05)
+            self.assertAlmostEqual(
+                number(row["speed-up"]), number(row["pinned"]) / number(row["bound"]), delta=0.05
+            )
         self.assertIn("f16 weights", self.texts("#pinned")[0])
         self.assertEqual(self.count(".chart .pinned-roof"), 1)
         self.assert_reads_well("explore")
         self.page.get_by_role("button", name="Unpin").click()
-        self.assertEqual((self.count("#pinned, .pinned"), "pinned" in self.operators()[0]), (0, False))
+        self.assertEqual(
+            (self.count("#pinned, .pinned"), "pinned" in self.operators()[0]), (0, False)
+        )
 
     def test_every_device_reads_on_a_phone(self):
         self.start()
@@ -107,9 +127,13 @@ class Explore(PageTest):
                 self.assert_has_no_layout_fault()
                 labels = self.texts(".label, .roof-name")
                 self.assertIn("dram", [label.split()[0] for label in labels])
-                peaks = [number(" ".join(label.split()[-2:])) for label in labels if "FLOP/s" in label]
+                peaks = [
+                    number(" ".join(label.split()[-2:])) for label in labels if "FLOP/s" in label
+                ]
                 for unit, peak in device["flops_per_s"].items():
-                    self.assertTrue(any(abs(one / peak - 1) < 0.03 for one in peaks), (unit, labels))
+                    self.assertTrue(
+                        any(abs(one / peak - 1) < 0.03 for one in peaks), (unit, labels)
+                    )
 
     def test_a_profile_gives_predictions(self):
         profile, workload = FOLDER / "profile.yaml", "gemv:n=8192,k=4096,format=f16"

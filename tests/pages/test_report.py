@@ -15,7 +15,9 @@ SECTIONS = {
     "counts": ["operators"],
     "sensitivity": ["sensitivity", "trade-off"],
 }
-PLACES = "(marks) => marks.map((mark) => mark.transform.baseVal[0].matrix).map(({ e, f }) => [e, f])"
+PLACES = (
+    "(marks) => marks.map((mark) => mark.transform.baseVal[0].matrix).map(({ e, f }) => [e, f])"
+)
 TICKS = """(ticks) => ticks.map((tick) =>
   [tick.getAttribute("text-anchor"), tick.textContent, +tick.getAttribute("x"), +tick.getAttribute("y")])"""
 
@@ -45,7 +47,9 @@ class Report(PageTest):
         self.assertTrue(points)
         self.assertEqual(len(found), len(points))
         for place, point in zip(found, points):
-            self.assertTrue(all(math.isclose(*pair, rel_tol=0.01) for pair in zip(place, point)), (place, point))
+            self.assertTrue(
+                all(math.isclose(*pair, rel_tol=0.01) for pair in zip(place, point)), (place, point)
+            )
 
     def test_every_page_has_its_sections_and_reads_at_both_widths(self):
         for name, sections in SECTIONS.items():
@@ -62,7 +66,9 @@ class Report(PageTest):
 
     def test_points_stand_at_their_figures(self):
         self.show("check")
-        cases = [case for case in record("check")["cases"] if case["measured_s"] and case["predicted_s"]]
+        cases = [
+            case for case in record("check")["cases"] if case["measured_s"] and case["predicted_s"]
+        ]
         for marks, time in [(".solid", "measured_s"), (".hollow", "predicted_s")]:
             points = [(case["flops"] / case["bytes"], case["flops"] / case[time]) for case in cases]
             self.assert_marks_at("#roofline", marks, points)
@@ -72,21 +78,41 @@ class Report(PageTest):
     def test_the_band_is_the_tolerance(self):
         self.show("report")
         chart = self.page.locator("#accuracy figure:last-child")
-        ticks = [(y, number(text)) for anchor, text, _, y in chart.locator(".tick").evaluate_all(TICKS) if anchor == "end"]
+        ticks = [
+            (y, number(text))
+            for anchor, text, _, y in chart.locator(".tick").evaluate_all(TICKS)
+            if anchor == "end"
+        ]
         (start, low), (end, high) = ticks[:2]
-        edges = chart.locator(".band").evaluate("(band) => [band.getBBox()].flatMap((box) => [box.y, box.y + box.height])")
-        self.assertEqual([round(low + (high - low) * (at - start) / (end - start)) for at in edges], [15, -15])
+        edges = chart.locator(".band").evaluate(
+            "(band) => [band.getBBox()].flatMap((box) => [box.y, box.y + box.height])"
+        )
+        self.assertEqual(
+            [round(low + (high - low) * (at - start) / (end - start)) for at in edges], [15, -15]
+        )
 
     def test_there_is_a_roof_for_each_level_and_unit(self):
         self.show("model")
         labels = " | ".join(self.texts("#roofline :is(.label, .roof-name)"))
-        for roof in ["shared 19.0 TB/s", "L2 5.00 TB/s", "dram 2.04 TB/s", "fma_f32 19.5 TFLOP/s", "tensor_i8 624"]:
+        for roof in [
+            "shared 19.0 TB/s",
+            "L2 5.00 TB/s",
+            "dram 2.04 TB/s",
+            "fma_f32 19.5 TFLOP/s",
+            "tensor_i8 624",
+        ]:
             self.assertIn(roof, labels)
         peaks, levels = [624e12, 312e12, 156e12, 19.5e12], [19e12, 5e12, 2.039e12]
-        self.assert_marks_at("#roofline", ".ridge", [(peak / level, peak) for peak in peaks for level in levels])
+        self.assert_marks_at(
+            "#roofline", ".ridge", [(peak / level, peak) for peak in peaks for level in levels]
+        )
         self.show("check")
-        labels = {label.split()[0].lower() for label in self.texts("#roofline :is(.label, .roof-name)")}
-        levels = {roof["level"] for roof in record("check")["calibrations"][0]["roofs"]["bandwidth"]}
+        labels = {
+            label.split()[0].lower() for label in self.texts("#roofline :is(.label, .roof-name)")
+        }
+        levels = {
+            roof["level"] for roof in record("check")["calibrations"][0]["roofs"]["bandwidth"]
+        }
         self.assertLessEqual(levels, labels)
 
     def test_operators_differ_in_shape_and_not_only_in_colour(self):
@@ -112,12 +138,16 @@ class Report(PageTest):
         cases = record("check")["cases"]
         self.assertEqual((len(names()), self.count("#roofline figure")), (2 * len(cases), 2))
         self.choose("device", "0")
-        self.assertEqual((names(), self.count("#roofline figure")), (sorted(case["name"] for case in cases), 1))
+        self.assertEqual(
+            (names(), self.count("#roofline figure")), (sorted(case["name"] for case in cases), 1)
+        )
         self.choose("format", "f16")
         self.assertEqual(names(), sorted(case["name"] for case in cases if case["format"] == "f16"))
         self.choose("op", "gemm")
         self.assertEqual(names(), [cases[2]["name"]])
-        self.assertEqual([self.count(f"{part} .chart .solid") for part in ["#roofline", "#accuracy"]], [1, 2])
+        self.assertEqual(
+            [self.count(f"{part} .chart .solid") for part in ["#roofline", "#accuracy"]], [1, 2]
+        )
         self.assertEqual(self.texts("#time .name"), ["gemm (1)"])
         self.choose("op", "add")
         self.assertTrue(self.page.locator("#nothing").is_visible())
@@ -131,7 +161,11 @@ class Report(PageTest):
         self.assertEqual((timed, untimed), (sorted(timed, key=number), "–"))
 
     def test_names_with_markup_show_as_text(self):
-        for name, table in [("report", "#verdicts"), ("measured", "#operators"), ("sensitivity", "#sensitivity")]:
+        for name, table in [
+            ("report", "#verdicts"),
+            ("measured", "#operators"),
+            ("sensitivity", "#sensitivity"),
+        ]:
             self.show(name)
             self.page.locator(f"{table} td.name", has_text=MARKUP).first.hover()
             for part in [f"{table} td.name", "#tip"]:
@@ -142,7 +176,9 @@ class Report(PageTest):
         step = record("model")
         self.assert_shows(self.tile("Time, at least"), step["bound_s"])
         rows = self.rows("#operators > .scrolls table")
-        self.assertEqual([row["operator"] for row in rows], [one["name"] for one in step["operators"]])
+        self.assertEqual(
+            [row["operator"] for row in rows], [one["name"] for one in step["operators"]]
+        )
         for row, operator in zip(rows, step["operators"]):
             self.assert_shows(row["bound"], operator["bound_s"])
         slowest = max(step["operators"], key=lambda one: one["bound_s"])
@@ -151,12 +187,20 @@ class Report(PageTest):
     def test_a_measured_step_shares_its_operators_roofline(self):
         self.show("measured")
         self.assertEqual(self.count("#roofline figure"), 1)
-        self.assert_shows(self.rows("#verdicts table")[0]["measured"], record("measured")["measured_s"])
+        self.assert_shows(
+            self.rows("#verdicts table")[0]["measured"], record("measured")["measured_s"]
+        )
 
     def test_each_format_stands_at_its_speed_up_and_error(self):
         self.show("precision")
-        rows = [row for row in record("precision")["rows"] if row["output_error"] and row["predicted_speedup"]]
-        self.assert_marks_at("#precision", ".solid", [(row["output_error"], row["measured_speedup"]) for row in rows])
+        rows = [
+            row
+            for row in record("precision")["rows"]
+            if row["output_error"] and row["predicted_speedup"]
+        ]
+        self.assert_marks_at(
+            "#precision", ".solid", [(row["output_error"], row["measured_speedup"]) for row in rows]
+        )
         self.choose("format", "int4")
         self.assertEqual(self.texts("#precision .label"), ["int4"])
 
@@ -164,9 +208,13 @@ class Report(PageTest):
         self.show("sparsity")
         sweep = record("sparsity")
         found = {key: sweep[f"{key}_crossover"] for key in ["predicted", "measured"]}
-        lines = self.page.locator("#sparsity .crossover").evaluate_all("(all) => all.map((one) => one.getBBox().x)")
+        lines = self.page.locator("#sparsity .crossover").evaluate_all(
+            "(all) => all.map((one) => one.getBBox().x)"
+        )
         ticks = self.page.locator("#sparsity .tick").evaluate_all(TICKS)
-        start, end = [x for anchor, text, x, _ in ticks if anchor == "middle" and text in ("0", "1")]
+        start, end = [
+            x for anchor, text, x, _ in ticks if anchor == "middle" and text in ("0", "1")
+        ]
         expected = [at for at in found.values() if at is not None]
         self.assertEqual(len(lines), len(expected))
         for x, at in zip(lines, expected):
@@ -188,4 +236,6 @@ class Report(PageTest):
         self.choose("format", "q8_0")
         self.choose("op", "tied_embedding")
         [row] = self.rows("#sensitivity table")
-        self.assertEqual((row["layer"], "q8_0" in row, "q4_0" in row), ("embed_tokens.weight", True, False))
+        self.assertEqual(
+            (row["layer"], "q8_0" in row, "q4_0" in row), ("embed_tokens.weight", True, False)
+        )

@@ -3,13 +3,26 @@
 const SLIDER_STEPS_AN_OCTAVE = 8;
 
 const select = (name, ...options) => html("select", { name }, options);
-const formatSelect = (name) => select(name, option("", "default"), FIGURES.formats.map((one) => option(one)));
-const countInput = (name, placeholder) => html("input", { name, placeholder, inputmode: "numeric", autocomplete: "off" });
+const formatSelect = (name) =>
+  select(
+    name,
+    option("", "default"),
+    FIGURES.formats.map((one) => option(one)),
+  );
+const countInput = (name, placeholder) =>
+  html("input", { name, placeholder, inputmode: "numeric", autocomplete: "off" });
 
 /** Its value is the logarithm of the factor on a roof. */
 function slider(name, label) {
   const max = Math.log2(FIGURES.largest_scale);
-  const input = html("input", { name, type: "range", min: -max, max, step: 1 / SLIDER_STEPS_AN_OCTAVE, value: 0 });
+  const input = html("input", {
+    name,
+    type: "range",
+    min: -max,
+    max,
+    step: 1 / SLIDER_STEPS_AN_OCTAVE,
+    value: 0,
+  });
   return field([label, " ", html("span", { id: `${name}-value` })], input);
 }
 
@@ -22,7 +35,13 @@ const sortedOptions = (names, prefix = "") =>
 const CONTROLS = html(
   "form",
   { class: "controls", oninput: changed, onsubmit: (event) => event.preventDefault() },
-  field("Device", select("device", sortedOptions(FIGURES.devices.map((one) => one.name ?? `${one.roofs.name}, measured`)))),
+  field(
+    "Device",
+    select(
+      "device",
+      sortedOptions(FIGURES.devices.map((one) => one.name ?? `${one.roofs.name}, measured`)),
+    ),
+  ),
   field("Power mode", select("mode")),
   slider("bandwidth", "Bandwidth"),
   slider("peak", "Peak"),
@@ -31,7 +50,14 @@ const CONTROLS = html(
     select(
       "subject",
       html("optgroup", { label: "Networks" }, sortedOptions(FIGURES.networks, "network ")),
-      html("optgroup", { label: "Operators" }, sortedOptions(FIGURES.workloads.map((text) => text.split(":")[0]), "workload ")),
+      html(
+        "optgroup",
+        { label: "Operators" },
+        sortedOptions(
+          FIGURES.workloads.map((text) => text.split(":")[0]),
+          "workload ",
+        ),
+      ),
     ),
   ),
   field("Workload", html("input", { name: "workload", spellcheck: "false", autocomplete: "off" })),
@@ -44,7 +70,11 @@ const CONTROLS = html(
     "div",
     { class: "buttons" },
     html("button", { type: "button", name: "pin", onclick: () => pin(answer) }, "Pin to compare"),
-    html("button", { type: "button", name: "unpin", onclick: () => pin(null), disabled: "" }, "Unpin"),
+    html(
+      "button",
+      { type: "button", name: "unpin", onclick: () => pin(null), disabled: "" },
+      "Unpin",
+    ),
   ),
 );
 const INPUTS = CONTROLS.elements;
@@ -59,15 +89,21 @@ const subjectPlace = () => INPUTS.subject.value.split(" ")[1];
 
 function deviceChanged() {
   const { modes, mode, roofs } = FIGURES.devices[INPUTS.device.value];
-  fill(INPUTS.mode, !mode && option("", "top clocks"), modes.map((one) => option(one))).value = mode ?? "";
+  fill(
+    INPUTS.mode,
+    !mode && option("", "top clocks"),
+    modes.map((one) => option(one)),
+  ).value = mode ?? "";
   INPUTS.mode.disabled = modes.length === 0;
   // A profile's costs hold only for the roofs that they were measured under.
-  for (const name of ["bandwidth", "peak"]) Object.assign(INPUTS[name], { value: 0, disabled: Boolean(roofs) });
+  for (const name of ["bandwidth", "peak"])
+    Object.assign(INPUTS[name], { value: 0, disabled: Boolean(roofs) });
 }
 
 function changed({ target }) {
   if (target === INPUTS.device) deviceChanged();
-  if (target === INPUTS.subject && !isNetwork()) INPUTS.workload.value = FIGURES.workloads[subjectPlace()];
+  if (target === INPUTS.subject && !isNetwork())
+    INPUTS.workload.value = FIGURES.workloads[subjectPlace()];
   for (const name of ["phase", "kv_format"]) INPUTS[name].parentNode.hidden = !isNetwork();
   INPUTS.workload.parentNode.hidden = isNetwork();
   for (const name of ["batch", "context"]) {
@@ -77,8 +113,17 @@ function changed({ target }) {
 }
 
 function question() {
-  const names = ["device", "mode", "format", "batch", "context", ...(isNetwork() ? ["phase", "kv_format"] : ["workload"])];
-  const query = new URLSearchParams(names.filter((name) => !INPUTS[name].disabled).map((name) => [name, INPUTS[name].value]));
+  const names = [
+    "device",
+    "mode",
+    "format",
+    "batch",
+    "context",
+    ...(isNetwork() ? ["phase", "kv_format"] : ["workload"]),
+  ];
+  const query = new URLSearchParams(
+    names.filter((name) => !INPUTS[name].disabled).map((name) => [name, INPUTS[name].value]),
+  );
   if (isNetwork()) query.set("network", subjectPlace());
   for (const name of ["bandwidth", "peak"]) query.set(`${name}_scale`, scaleOf(name));
   return query.toString();
@@ -89,11 +134,16 @@ async function ask() {
   if (isAsking) return;
   isAsking = true;
   RESULT.setAttribute("aria-busy", true);
-  for (let asked = null; asked !== question(); ) {
+  for (let asked = null; asked !== question();) {
     asked = question();
     const scales = { bandwidth: scaleOf("bandwidth"), peak: scaleOf("peak") };
     const gone = () => ({ error: "There is no answer. Is `rooftest explore` still running?" });
-    show({ ...(await fetch(`answer?${asked}`).then((reply) => reply.json()).catch(gone)), scales });
+    show({
+      ...(await fetch(`answer?${asked}`)
+        .then((reply) => reply.json())
+        .catch(gone)),
+      scales,
+    });
   }
   isAsking = false;
   RESULT.setAttribute("aria-busy", false);
@@ -128,17 +178,16 @@ function draw() {
   INPUTS.context.placeholder = isNetwork() ? (step.context ?? "none") : FIGURES.default_context;
   const rows = besidePinned(step.rows, pinned?.step);
   const ghost = pinned && { roofs: pinned.roofs, rows: pinned.step.rows };
-  const [figures, ...rest] = operatorViews(step, rows);
-  figures.prepend(figure(roofsCaption(roofs), roofline(roofs, rows, rows, ghost), rooflineLegend(rows, Boolean(pinned))));
-  const amdahl = step.kinds.length > 0 && figures.removeChild(figures.lastChild);
+  const chartAndKeys = [roofline(roofs, rows, rows, ghost), rooflineLegend(rows, Boolean(pinned))];
   fill(
     RESULT,
     html("h3", {}, describe(answer)),
     pinned && html("p", { id: "pinned" }, html("strong", {}, "Pinned: "), describe(pinned)),
     stepTiles(step, pinned?.step),
-    figures,
-    rest,
-    amdahl && grid(amdahl),
+    grid([figure(roofsCaption(roofs), chartAndKeys), timeFigure(step, rows)]),
+    operatorTable(rows),
+    stepNotes(step),
+    grid(amdahlFigure(step)),
   );
   drawCharts();
 }

@@ -10,7 +10,8 @@ function logAxis(title, values, write, pad = 1.6) {
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
   const decades = Array.from({ length: Math.min(last - first + 1, 700) }, (_, at) => first + at);
   const within = (digits) =>
-    decades.flatMap((power) => digits.map((digit) => Number(`${digit}e${power}`)))
+    decades
+      .flatMap((power) => digits.map((digit) => Number(`${digit}e${power}`)))
       .filter((tick) => tick >= low && tick <= high);
   const fine = [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8];
   const ticks = [[1], [1, 2, 5]].map(within).find((some) => some.length >= 3) ?? within(fine);
@@ -57,11 +58,18 @@ class Plot {
     });
     const rows = spacedTicks(y, bottom - top, 22).map((tick) => {
       const [, at] = this.at(x.low, tick);
-      return [rule(`M${left} ${at}H${right}`), text([left - TICK_GAP_PX, at], "end", y.write(tick))];
+      return [
+        rule(`M${left} ${at}H${right}`),
+        text([left - TICK_GAP_PX, at], "end", y.write(tick)),
+      ];
     });
     this.root = svg(
       "svg",
-      { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${y.title} against ${x.title}` },
+      {
+        viewBox: `0 0 ${width} ${height}`,
+        role: "img",
+        "aria-label": `${y.title} against ${x.title}`,
+      },
       columns,
       rows,
       svg("path", { class: "axis", d: `M${left} ${top}V${bottom}H${right}` }),

@@ -49,7 +49,12 @@ const section = (id, heading, ...parts) => html("section", { id }, html("h2", {}
 /** `facts` are [label, value, remark], and those without a value are left out. */
 function tiles(facts) {
   const tile = ([label, value, remark]) =>
-    html("div", {}, html("dt", {}, label), html("dd", {}, value, remark && html("small", {}, remark)));
+    html(
+      "div",
+      {},
+      html("dt", {}, label),
+      html("dd", {}, value, remark && html("small", {}, remark)),
+    );
   return html("dl", { class: "tiles" }, facts.filter(([, value]) => isGiven(value)).map(tile));
 }
 

@@ -3,7 +3,9 @@
 
 const LABEL_FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 const LABEL_RADIUS_PX = 7;
-const RULER = Object.assign(document.createElement("canvas").getContext("2d"), { font: LABEL_FONT });
+const RULER = Object.assign(document.createElement("canvas").getContext("2d"), {
+  font: LABEL_FONT,
+});
 
 const textWidth = (text) => RULER.measureText(text).width;
 const between = (from, to, share) => from.map((start, axis) => start + (to[axis] - start) * share);
@@ -53,7 +55,11 @@ class Labels {
         const way = [Math.cos, Math.sin].map((part) => part((turn * Math.PI) / 8));
         const end = point.map((start, axis) => start + gap * way[axis]);
         const lean = [Math.sign(Math.round(way[0] * 2)), turn % 8 === 4 ? way[1] : 0];
-        places.push({ at: end.map((start, axis) => start + lean[axis] * reach[axis]), angle: 0, end });
+        places.push({
+          at: end.map((start, axis) => start + lean[axis] * reach[axis]),
+          angle: 0,
+          end,
+        });
       }
     }
     const end = this.place(text, places)?.end;
@@ -68,11 +74,17 @@ class Labels {
     const half = Math.max(textWidth(text) / 2 - LABEL_RADIUS_PX / 2, 0);
     const steps = Math.ceil(half / (LABEL_RADIUS_PX / 2)) || 1;
     const isFree = ({ at: [x, y], radius }) =>
-      x - radius > left && x + radius / 2 < right && y - radius > top && y + radius < bottom &&
+      x - radius > left &&
+      x + radius / 2 < right &&
+      y - radius > top &&
+      y + radius < bottom &&
       this.taken.every((other) => distance(other.at, [x, y]) >= other.radius + radius);
     for (const place of places) {
       const [[x, y], { angle }] = [place.at, place];
-      const ends = [-half, half].map((way) => [x + way * Math.cos(angle), y + way * Math.sin(angle)]);
+      const ends = [-half, half].map((way) => [
+        x + way * Math.cos(angle),
+        y + way * Math.sin(angle),
+      ]);
       const disc = (_, step) => ({ at: between(...ends, step / steps), radius: LABEL_RADIUS_PX });
       const discs = Array.from({ length: steps + 1 }, disc);
       if (!discs.every(isFree)) continue;

@@ -48,10 +48,18 @@ const lineKey = (text, kind, colour) => [
 const operatorKeys = (rows) =>
   distinct(rows.map((row) => row.op)).map((op) => markKey(op, styleOfOperator(op)));
 const legend = (...keys) =>
-  html("ul", { class: "legend" }, keys.filter(isGiven).map((key) => html("li", {}, key)));
+  html(
+    "ul",
+    { class: "legend" },
+    keys.filter(isGiven).map((key) => html("li", {}, key)),
+  );
 
 const VERDICT_SIGNS = { pass: "✓", passed: "✓", fail: "✗", failed: "✗", skipped: "○" };
 
 const verdictBadge = (verdict) =>
-  html("span", { class: "verdict", "data-verdict": verdict }, `${VERDICT_SIGNS[verdict] ?? "?"} ${verdict.replace("_", " ")}`);
+  html(
+    "span",
+    { class: "verdict", "data-verdict": verdict },
+    `${VERDICT_SIGNS[verdict] ?? "?"} ${verdict.replace("_", " ")}`,
+  );
 const verdictColumn = textColumn("verdict", "verdict", { show: verdictBadge });

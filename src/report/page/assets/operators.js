@@ -5,11 +5,16 @@ const MOST_BARS = 20;
 function stepTiles(step, pinned) {
   const tile = (label, value, write, remark) => {
     const [now, then] = [value(step), pinned && value(pinned)];
-    const change = isPositive(then) && isPositive(now) && (now === then ? "as pinned" : `${times(now / then)} of ${write(then)} pinned`);
+    const change =
+      isPositive(then) &&
+      isPositive(now) &&
+      (now === then ? "as pinned" : `${times(now / then)} of ${write(then)} pinned`);
     return [label, write(now), [remark, change].filter(isGiven).join("; ") || null];
   };
   const isPredicted = isGiven(step.predicted_s);
-  const room = isGiven(step.fits) && `${step.fits ? "fits in" : "DOES NOT FIT in"} ${bytes(step.device_memory_bytes)}`;
+  const room =
+    isGiven(step.fits) &&
+    `${step.fits ? "fits in" : "DOES NOT FIT in"} ${bytes(step.device_memory_bytes)}`;
   return tiles([
     tile(isPredicted ? "Predicted time" : "Time, at least", modelledTime, seconds),
     tile(isPredicted ? "Tokens/s" : "Tokens/s, at most", (one) => one.tokens_per_s, plain),
@@ -25,18 +30,29 @@ function stepTiles(step, pinned) {
 /** Each row with the `pinned_s` of its namesake. Of several with one name, the nth has the nth. */
 function besidePinned(rows, pinned) {
   const namesakes = new Map(groupBy(pinned?.rows ?? [], (row) => row.name));
-  return rows.map((row) => ({ ...row, pinned_s: modelledTime(namesakes.get(row.name)?.shift() ?? {}) }));
+  return rows.map((row) => ({
+    ...row,
+    pinned_s: modelledTime(namesakes.get(row.name)?.shift() ?? {}),
+  }));
 }
 
 function operatorBars(rows, value, write) {
   const bar = (row) => {
     const text = [write(value(row)), percent(row.share)].filter(isGiven).join(" · ");
-    return { name: row.name, op: row.op, value: value(row), text, mark: row.pinned_s, tip: () => rowTip(row) };
+    return {
+      name: row.name,
+      op: row.op,
+      value: value(row),
+      text,
+      mark: row.pinned_s,
+      tip: () => rowTip(row),
+    };
   };
   const longest = [...rows].sort((a, b) => value(b) - value(a)).slice(0, MOST_BARS);
   return [
     bars(longest.map(bar)),
-    rows.some((row) => isGiven(row.pinned_s)) && legend([swatch(svg("path", { class: "bar-mark", d: "M0-8V8" })), "pinned"]),
+    rows.some((row) => isGiven(row.pinned_s)) &&
+      legend([swatch(svg("path", { class: "bar-mark", d: "M0-8V8" })), "pinned"]),
     rows.length > MOST_BARS && paragraph(`The largest ${MOST_BARS} of ${rows.length}.`),
   ];
 }
@@ -55,7 +71,11 @@ function operatorTable(rows) {
     numberColumn("predicted", "predicted_s", seconds),
     numberColumn("share", "share", percent),
     numberColumn("pinned", "pinned_s", seconds),
-    numberColumn("speed-up", (row) => isGiven(row.pinned_s) && row.pinned_s / modelledTime(row), times),
+    numberColumn(
+      "speed-up",
+      (row) => isGiven(row.pinned_s) && row.pinned_s / modelledTime(row),
+      times,
+    ),
   ];
   return table(columns, rows, rowTip);
 }
@@ -72,17 +92,13 @@ function amdahlTable(kinds) {
 }
 
 /** `rows` are those of the step's that are to be shown. */
-function operatorViews(step, rows) {
-  const isTimed = isGiven(step.bound_s);
-  const meaning = isGiven(step.predicted_s) ? "Predicted time by operator" : "Bound by operator: real kernels take longer";
-  const figures = isTimed
-    ? [
-        figure(meaning, operatorBars(rows, modelledTime, seconds)),
-        step.kinds.length > 0 && figure("The step's gain if one kind were faster", amdahlTable(step.kinds)),
-      ]
-    : [
-        figure("FLOPs by operator", operatorBars(rows, getter("flops"), flops)),
-        figure("Bytes by operator", operatorBars(rows, getter("bytes"), bytes)),
-      ];
-  return [grid(figures), operatorTable(rows), step.notes.map((note) => paragraph(note))];
+function timeFigure(step, rows) {
+  const meaning = isGiven(step.predicted_s)
+    ? "Predicted time by operator"
+    : "Bound by operator: real kernels take longer";
+  return figure(meaning, operatorBars(rows, modelledTime, seconds));
 }
+
+const amdahlFigure = ({ kinds }) =>
+  kinds.length > 0 && figure("The step's gain if one kind were faster", amdahlTable(kinds));
+const stepNotes = (step) => step.notes.map((note) => paragraph(note));

@@ -1,6 +1,9 @@
 // The log-log roofline. A row has the `flops`, `bytes` and times of a case or an operator.
 
-const RIDGE_STYLE = { colour: "var(--ink)", shape: "M-2.2 0a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0Z" };
+const RIDGE_STYLE = {
+  colour: "var(--ink)",
+  shape: "M-2.2 0a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0Z",
+};
 /** Roofs within this factor would be one line to the eye, so they share a label. */
 const SAME_ROOF = 1.02;
 const UNIT_LABEL_PX = 170;
@@ -8,8 +11,10 @@ const UNIT_LABEL_PX = 170;
 const intensity = (row) => row.flops / row.bytes;
 const modelledTime = (row) => row.predicted_s ?? row.bound_s;
 const hasRoofs = (roofs) => roofs.levels.length > 0 && roofs.units.length > 0;
-const isPlotted = (row) => isPositive(intensity(row)) && isPositive(row.measured_s ?? modelledTime(row));
-const roofsCaption = (roofs) => `${roofs.name}: ${roofs.is_measured ? "measured" : "datasheet"} roofs`;
+const isPlotted = (row) =>
+  isPositive(intensity(row)) && isPositive(row.measured_s ?? modelledTime(row));
+const roofsCaption = (roofs) =>
+  `${roofs.name}: ${roofs.is_measured ? "measured" : "datasheet"} roofs`;
 
 function rowTip(row) {
   const withRate = (time) => isGiven(time) && `${seconds(time)}, ${rate(row.flops / time)}`;
@@ -55,8 +60,22 @@ function drawUnits(plot, roofs) {
     const names = tier.map((unit) => unit.name).join(", ");
     const ridge = (level, at) => [`ridge with ${levelName(level)}`, `${plain(ridges[at])} FLOP/B`];
     const tip = () => [names, ["peak", rate(peak)], ...roofs.levels.map(ridge)];
-    const ends = plot.line([[smallest(ridges), peak], [plot.x.high, peak]], "roof cache", { tip });
-    plot.line([[ridges.at(-1), peak], [plot.x.high, peak]], "roof", { isObstacle: false });
+    const ends = plot.line(
+      [
+        [smallest(ridges), peak],
+        [plot.x.high, peak],
+      ],
+      "roof cache",
+      { tip },
+    );
+    plot.line(
+      [
+        [ridges.at(-1), peak],
+        [plot.x.high, peak],
+      ],
+      "roof",
+      { isObstacle: false },
+    );
     ridges.forEach((at) => plot.marks.append(mark(RIDGE_STYLE, plot.at(at, peak), "ridge", tip)));
     const short = tier.length > 1 ? `${tier[0].name} +${tier.length - 1}` : names;
     return { wordings: [`${names} ${rate(peak)}`, short], ends, wanted: 1 };
@@ -66,7 +85,10 @@ function drawUnits(plot, roofs) {
 /** Where a level's roof enters the frame, and where it meets a unit's. */
 function slope({ x, y }, level, ridge, unit) {
   const start = Math.max(x.low, y.low / level.bytes_per_s);
-  return [[start, start * level.bytes_per_s], [ridge, unit.flops_per_s]];
+  return [
+    [start, start * level.bytes_per_s],
+    [ridge, unit.flops_per_s],
+  ];
 }
 
 /** The same for the levels, main memory first. */
@@ -75,7 +97,9 @@ function drawLevels(plot, roofs) {
   const draw = (level, at) => {
     const [name, figure] = [levelName(level), bandwidth(level.bytes_per_s)];
     const kind = level === roofs.levels.at(-1) ? "roof" : "roof cache";
-    const ends = plot.line(slope(plot, level, top.ridges[at], top), kind, { tip: () => [name, ["bandwidth", figure]] });
+    const ends = plot.line(slope(plot, level, top.ridges[at], top), kind, {
+      tip: () => [name, ["bandwidth", figure]],
+    });
     return { wordings: [`${name} ${figure}`, name], ends, wanted: 0.3 };
   };
   return roofs.levels.map(draw).reverse();
@@ -83,8 +107,11 @@ function drawLevels(plot, roofs) {
 
 /** What has no room in the chart is in the note that this gives. */
 function labelRoofs(plot, roofs, labels) {
-  const isCut = ({ wordings, ends, wanted }) => plot.labels.along(wordings, ...ends, wanted) !== wordings[0];
-  const cut = labels.filter(isCut).map(({ wordings }) => html("li", { class: "roof-name" }, wordings[0]));
+  const isCut = ({ wordings, ends, wanted }) =>
+    plot.labels.along(wordings, ...ends, wanted) !== wordings[0];
+  const cut = labels
+    .filter(isCut)
+    .map(({ wordings }) => html("li", { class: "roof-name" }, wordings[0]));
   for (const [{ flops_per_s: peak, ridges }] of tiersOf(roofs)) {
     plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 12);
   }
@@ -94,11 +121,20 @@ function labelRoofs(plot, roofs, labels) {
 function drawPinned(plot, { roofs, rows }) {
   const [level, [unit]] = [roofs.levels.at(-1), tiersOf(roofs)[0]];
   const line = [...slope(plot, level, unit.ridges.at(-1), unit), [plot.x.high, unit.flops_per_s]];
-  const tip = () => [`pinned: ${roofs.name}`, [level.name, bandwidth(level.bytes_per_s)], [unit.name, rate(unit.flops_per_s)]];
+  const tip = () => [
+    `pinned: ${roofs.name}`,
+    [level.name, bandwidth(level.bytes_per_s)],
+    [unit.name, rate(unit.flops_per_s)],
+  ];
   plot.line(line, "pinned-roof", { tip });
   for (const row of rows.filter(isPlotted)) {
     const tip = () => rowTip({ ...row, name: `pinned: ${row.name}` });
-    plot.mark([intensity(row), row.flops / modelledTime(row)], styleOfOperator(row.op), "pinned", tip);
+    plot.mark(
+      [intensity(row), row.flops / modelledTime(row)],
+      styleOfOperator(row.op),
+      "pinned",
+      tip,
+    );
   }
 }
 
@@ -106,8 +142,10 @@ function drawRow(plot, row) {
   const point = (time) => isPositive(time) && [intensity(row), row.flops / time];
   const [measured, modelled] = [point(row.measured_s), point(modelledTime(row))];
   const [style, tip] = [styleOfOperator(row.op), () => rowTip(row)];
-  if (measured && modelled) plot.line([modelled, measured], "link", { colour: style.colour, isObstacle: false });
-  if (modelled) plot.mark(modelled, style, isGiven(row.predicted_s) || measured ? "hollow" : "solid", tip);
+  if (measured && modelled)
+    plot.line([modelled, measured], "link", { colour: style.colour, isObstacle: false });
+  if (modelled)
+    plot.mark(modelled, style, isGiven(row.predicted_s) || measured ? "hollow" : "solid", tip);
   if (measured) plot.mark(measured, style, "solid", tip);
 }
 
@@ -115,7 +153,10 @@ function drawRow(plot, row) {
 function roofline(roofs, rows, allRows = rows, pinned = null) {
   const spanned = [...allRows, ...(pinned?.rows ?? [])].filter(isPlotted);
   const units = [...roofs.units, ...(pinned?.roofs.units ?? [])];
-  const [ridges, peaks] = [units.flatMap((unit) => unit.ridges), units.map((unit) => unit.flops_per_s)];
+  const [ridges, peaks] = [
+    units.flatMap((unit) => unit.ridges),
+    units.map((unit) => unit.flops_per_s),
+  ];
   const xs = [...spanned.map(intensity), smallest(ridges) / 4];
   // The units' labels need room to the right of the last ridge, and what can be spared of the last point.
   const x = (width) => {
@@ -123,25 +164,38 @@ function roofline(roofs, rows, allRows = rows, pinned = null) {
       const share = Math.min(pixels / width, 0.45);
       return last * (last / smallest(xs)) ** (share / (1 - share));
     };
-    const ends = [past(largest(ridges), UNIT_LABEL_PX), past(largest(xs), Math.min(width / 7, UNIT_LABEL_PX))];
+    const ends = [
+      past(largest(ridges), UNIT_LABEL_PX),
+      past(largest(xs), Math.min(width / 7, UNIT_LABEL_PX)),
+    ];
     return logAxis("Arithmetic intensity, FLOP/B", [...xs, ...ends], plainTick);
   };
-  const rates = spanned.flatMap((row) => [row.measured_s, modelledTime(row)].map((time) => row.flops / time));
+  const rates = spanned.flatMap((row) =>
+    [row.measured_s, modelledTime(row)].map((time) => row.flops / time),
+  );
   const foot = smallest(xs) * roofs.levels.at(-1).bytes_per_s;
   const y = logAxis("FLOP/s", [...rates, ...peaks, foot, largest(peaks) * 1.6], tickIn(""));
-  return chart(x, y, (plot) => {
-    if (pinned) drawPinned(plot, pinned);
-    const labels = [...drawUnits(plot, roofs), ...drawLevels(plot, roofs)];
-    rows.filter(isPlotted).forEach((row) => drawRow(plot, row));
-    return labelRoofs(plot, roofs, labels);
-  }, 0.72);
+  return chart(
+    x,
+    y,
+    (plot) => {
+      if (pinned) drawPinned(plot, pinned);
+      const labels = [...drawUnits(plot, roofs), ...drawLevels(plot, roofs)];
+      rows.filter(isPlotted).forEach((row) => drawRow(plot, row));
+      return labelRoofs(plot, roofs, labels);
+    },
+    0.72,
+  );
 }
 
 function rooflineLegend(allRows, isPinned = false) {
   const rows = allRows.filter(isPlotted);
   const has = (test) => rows.some(test) || null;
   const isAtBound = (row) => !isGiven(row.measured_s) && !isGiven(row.predicted_s);
-  const solid = [has((row) => isGiven(row.measured_s)) && "measured", has(isAtBound) && "at its bound"];
+  const solid = [
+    has((row) => isGiven(row.measured_s)) && "measured",
+    has(isAtBound) && "at its bound",
+  ];
   const unplotted = allRows.length - rows.length;
   return [
     legend(...operatorKeys(rows)),

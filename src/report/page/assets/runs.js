@@ -1,14 +1,24 @@
 // Runs of the gate: their outcomes, predictions against times, time by operator, and verdicts.
 
 function outcomeCard(run) {
-  const counts = ["pass", "fail", "inconclusive", "skipped"].map((one) => `${run.counts[one]} ${one}`);
+  const counts = ["pass", "fail", "inconclusive", "skipped"].map(
+    (one) => `${run.counts[one]} ${one}`,
+  );
   const settings = Object.entries(run.settings).map(([key, value]) => `${key}: ${value}`);
   // Where a roof fell from its baseline, no row of the table tells why the run failed.
   const open = run.outcome !== "passed" && run.counts.fail === 0 && "";
   return html(
     "details",
     { class: "card", open },
-    html("summary", {}, verdictBadge(run.outcome), " ", html("strong", {}, run.name), " ", counts.join(", ")),
+    html(
+      "summary",
+      {},
+      verdictBadge(run.outcome),
+      " ",
+      html("strong", {}, run.name),
+      " ",
+      counts.join(", "),
+    ),
     html("pre", {}, [...settings, run.summary].join("\n")),
   );
 }
@@ -18,7 +28,8 @@ const isCompared = (row) => isPositive(row.predicted_s) && isPositive(row.measur
 function drawCompared(plot, rows, point) {
   for (const row of rows) {
     const at = plot.mark(point(row), styleOfOperator(row.op), "solid", () => caseTip(row));
-    if (row.verdict === "fail") plot.lines.append(svg("circle", { class: "failed", cx: at[0], cy: at[1], r: 9 }));
+    if (row.verdict === "fail")
+      plot.lines.append(svg("circle", { class: "failed", cx: at[0], cy: at[1], r: 9 }));
   }
 }
 
@@ -26,46 +37,88 @@ const caseTip = (row) => [...rowTip(row), ["device", FIGURES.devices[row.device]
 
 function parityChart(rows, tolerance) {
   const all = rows.flatMap((row) => [row.predicted_s, row.measured_s]);
-  const [x, y] = ["Predicted time", "Measured time"].map((title) => logAxis(title, all, tickIn("s", 0)));
+  const [x, y] = ["Predicted time", "Measured time"].map((title) =>
+    logAxis(title, all, tickIn("s", 0)),
+  );
+  const framed = (time) => Math.min(Math.max(time, x.low), x.high);
   // The ends of measured = factor * predicted, within the frame.
   const edge = (factor) => {
     const ends = [Math.max(x.low, x.low / factor), Math.min(x.high, x.high / factor)];
-    return ends.map((time) => Math.min(Math.max(time, x.low), x.high)).map((time) => [time, Math.min(Math.max(time * factor, y.low), y.high)]);
+    return ends.map((time) => [time, time * factor].map(framed));
   };
   const [above, below] = [edge(1 + tolerance), edge(Math.max(1 - tolerance, x.low / x.high))];
   const band = [[x.low, y.low], ...above, [x.high, y.high], ...below.reverse()];
-  return chart(x, y, (plot) => {
-    plot.line(band, "band", { isObstacle: false });
-    plot.line(edge(1), "guide");
-    drawCompared(plot, rows, (row) => [row.predicted_s, row.measured_s]);
-  }, 0.75);
+  return chart(
+    x,
+    y,
+    (plot) => {
+      plot.line(band, "band", { isObstacle: false });
+      plot.line(edge(1), "guide");
+      drawCompared(plot, rows, (row) => [row.predicted_s, row.measured_s]);
+    },
+    0.75,
+  );
 }
 
 /** Over several decades the band is a sliver, so this chart turns it level and widens it. */
 function errorChart(rows, tolerance) {
   const errors = [...rows.map((row) => row.error), -1.3 * tolerance, 1.3 * tolerance, 0.01];
-  const x = logAxis("Predicted time", rows.map((row) => row.predicted_s), tickIn("s", 0));
-  const y = linearAxis("Measured over predicted", smallest(errors) * 1.1, largest(errors) * 1.1, (share) =>
-    `${share > 0 ? "+" : ""}${plain(share * 100)}%`);
-  return chart(x, y, (plot) => {
-    const band = [[x.low, tolerance], [x.high, tolerance], [x.high, -tolerance], [x.low, -tolerance]];
-    plot.line(band, "band", { isObstacle: false });
-    plot.line([[x.low, 0], [x.high, 0]], "guide");
-    drawCompared(plot, rows, (row) => [row.predicted_s, row.error]);
-  }, 0.75);
+  const x = logAxis(
+    "Predicted time",
+    rows.map((row) => row.predicted_s),
+    tickIn("s", 0),
+  );
+  const y = linearAxis(
+    "Measured over predicted",
+    smallest(errors) * 1.1,
+    largest(errors) * 1.1,
+    (share) => `${share > 0 ? "+" : ""}${plain(share * 100)}%`,
+  );
+  return chart(
+    x,
+    y,
+    (plot) => {
+      const band = [
+        [x.low, tolerance],
+        [x.high, tolerance],
+        [x.high, -tolerance],
+        [x.low, -tolerance],
+      ];
+      plot.line(band, "band", { isObstacle: false });
+      plot.line(
+        [
+          [x.low, 0],
+          [x.high, 0],
+        ],
+        "guide",
+      );
+      drawCompared(plot, rows, (row) => [row.predicted_s, row.error]);
+    },
+    0.75,
+  );
 }
 
 function accuracySection(cases) {
-  const toleranceOf = (row) => FIGURES.runs.find((run) => run.devices.includes(row.device)).tolerance;
+  const toleranceOf = (row) =>
+    FIGURES.runs.find((run) => run.devices.includes(row.device)).tolerance;
   const views = groupBy(cases.filter(isCompared), toleranceOf).map(([tolerance, rows]) => {
     const within = rows.filter((row) => Math.abs(row.error) <= tolerance).length;
     const band = `within ${plain(tolerance * 100)}%`;
     return [
-      grid([figure("Times", parityChart(rows, tolerance)), figure("Errors", errorChart(rows, tolerance))]),
+      grid([
+        figure("Times", parityChart(rows, tolerance)),
+        figure("Errors", errorChart(rows, tolerance)),
+      ]),
       legend(...operatorKeys(rows)),
       legend(
-        [swatch(svg("path", { class: "band", d: "M-9-5H9V5H-9Z" })), `${band}: ${within} of ${rows.length}`],
-        rows.some((row) => row.verdict === "fail") && [swatch(svg("circle", { class: "failed", r: 6 })), "failed"],
+        [
+          swatch(svg("path", { class: "band", d: "M-9-5H9V5H-9Z" })),
+          `${band}: ${within} of ${rows.length}`,
+        ],
+        rows.some((row) => row.verdict === "fail") && [
+          swatch(svg("circle", { class: "failed", r: 6 })),
+          "failed",
+        ],
       ),
     ];
   });
@@ -76,13 +129,30 @@ function caseTimeSection(cases) {
   // A step's time is that of its operators over again.
   const timed = cases.filter((row) => isCompared(row) && row.op !== "step");
   const bar = ([op, rows]) => {
-    const [measured, predicted] = ["measured_s", "predicted_s"].map((key) => sum(rows.map(getter(key))));
-    const tip = () => [op, ["cases", rows.length], ["measured", seconds(measured)], ["predicted", seconds(predicted)]];
-    return { name: `${op} (${rows.length})`, op, value: measured, mark: predicted, text: seconds(measured), tip };
+    const [measured, predicted] = ["measured_s", "predicted_s"].map((key) =>
+      sum(rows.map(getter(key))),
+    );
+    const tip = () => [
+      op,
+      ["cases", rows.length],
+      ["measured", seconds(measured)],
+      ["predicted", seconds(predicted)],
+    ];
+    return {
+      name: `${op} (${rows.length})`,
+      op,
+      value: measured,
+      mark: predicted,
+      text: seconds(measured),
+      tip,
+    };
   };
   const figures = groupBy(timed, getter("device")).map(([device, rows]) =>
-    figure(FIGURES.devices[device].name, bars(groupBy(rows, getter("op")).map(bar))));
-  const meaning = paragraph("The measured time of one call of each case, summed. The tick is the predicted sum.");
+    figure(FIGURES.devices[device].name, bars(groupBy(rows, getter("op")).map(bar))),
+  );
+  const meaning = paragraph(
+    "The measured time of one call of each case, summed. The tick is the predicted sum.",
+  );
   return figures.length > 0 && section("time", "Time by operator", meaning, grid(figures));
 }
 

@@ -6,7 +6,9 @@ const SHADED_DECADES = 3;
 function layerTip(layer, bits) {
   const errors = Object.entries(layer.output_error).map(([scheme, error]) => [
     scheme,
-    isGiven(error) ? `output ${plain(error)}, weights ${plain(layer.weight_error[scheme])}` : "out of range",
+    isGiven(error)
+      ? `output ${plain(error)}, weights ${plain(layer.weight_error[scheme])}`
+      : "out of range",
   ]);
   return [
     layer.name,
@@ -20,44 +22,89 @@ function layerTip(layer, bits) {
 
 function layerChart({ findings, bits }, layers, schemes) {
   const errors = layers.flatMap((layer) => schemes.map((scheme) => layer.output_error[scheme]));
-  const x = linearAxis("Layer, as numbered in the table", 0.5, findings.layers.length + 0.5, String, 1);
-  const y = logAxis("Output error, relative mean squared", [...errors, findings.threshold], plainTick, 4);
-  return chart(x, y, (plot) => {
-    const threshold = plot.line([[x.low, findings.threshold], [x.high, findings.threshold]], "guide");
-    for (const scheme of schemes) {
-      const style = styleAt(findings.schemes.indexOf(scheme));
-      for (const layer of layers.filter((one) => isPositive(one.output_error[scheme]))) {
-        const look = layer.recommended === scheme ? "solid" : "hollow small";
-        plot.mark([layer.number, layer.output_error[scheme]], style, look, () => layerTip(layer, bits));
+  const x = linearAxis(
+    "Layer, as numbered in the table",
+    0.5,
+    findings.layers.length + 0.5,
+    String,
+    1,
+  );
+  const y = logAxis(
+    "Output error, relative mean squared",
+    [...errors, findings.threshold],
+    plainTick,
+    4,
+  );
+  return chart(
+    x,
+    y,
+    (plot) => {
+      const threshold = plot.line(
+        [
+          [x.low, findings.threshold],
+          [x.high, findings.threshold],
+        ],
+        "guide",
+      );
+      for (const scheme of schemes) {
+        const style = styleAt(findings.schemes.indexOf(scheme));
+        for (const layer of layers.filter((one) => isPositive(one.output_error[scheme]))) {
+          const look = layer.recommended === scheme ? "solid" : "hollow small";
+          plot.mark([layer.number, layer.output_error[scheme]], style, look, () =>
+            layerTip(layer, bits),
+          );
+        }
       }
-    }
-    plot.labels.along(`threshold ${findings.threshold}`, ...threshold, 1);
-  }, 0.75);
+      plot.labels.along(`threshold ${findings.threshold}`, ...threshold, 1);
+    },
+    0.75,
+  );
 }
 
 const planName = (plan) => (isGiven(plan.threshold) ? String(plan.threshold) : "as stored");
-const planLayers = (plan) => Object.entries(plan.layers_by_scheme).map(([scheme, some]) => `${some} ${scheme}`).join(", ");
+const planLayers = (plan) =>
+  Object.entries(plan.layers_by_scheme)
+    .map(([scheme, some]) => `${some} ${scheme}`)
+    .join(", ");
 
 function tradeOffChart(plans, { plan: chosen, stored }) {
   const x = logAxis("Threshold of output error", plans.map(getter("threshold")), plainTick);
   const y = linearAxis("Size of the model", 0, Math.max(stored.bytes, 1) * 1.1, tickIn("B"));
-  return chart(x, y, (plot) => {
-    const asStored = plot.line([[x.low, stored.bytes], [x.high, stored.bytes]], "guide");
-    plot.line(plans.map((plan) => [plan.threshold, plan.bytes]), "series", { colour: COLOURS[0] });
-    for (const plan of plans) {
-      const tip = () => [
-        `threshold ${plan.threshold}`,
-        ["size", bytes(plan.bytes)],
-        ["saved", bytes(plan.saved_bytes)],
-        ["bits a weight", plain(plan.bits_per_weight)],
-        ["worst error", plain(plan.worst_output_error)],
-        ["layers", planLayers(plan)],
-      ];
-      plot.mark([plan.threshold, plan.bytes], styleAt(plan === chosen ? 1 : 0), "solid", tip);
-    }
-    plot.labels.near(`this plan, ${bytes(chosen.bytes)}`, plot.at(chosen.threshold, chosen.bytes));
-    plot.labels.along(`as stored, ${bytes(stored.bytes)}`, ...asStored, 1);
-  }, 0.75);
+  return chart(
+    x,
+    y,
+    (plot) => {
+      const asStored = plot.line(
+        [
+          [x.low, stored.bytes],
+          [x.high, stored.bytes],
+        ],
+        "guide",
+      );
+      plot.line(
+        plans.map((plan) => [plan.threshold, plan.bytes]),
+        "series",
+        { colour: COLOURS[0] },
+      );
+      for (const plan of plans) {
+        const tip = () => [
+          `threshold ${plan.threshold}`,
+          ["size", bytes(plan.bytes)],
+          ["saved", bytes(plan.saved_bytes)],
+          ["bits a weight", plain(plan.bits_per_weight)],
+          ["worst error", plain(plan.worst_output_error)],
+          ["layers", planLayers(plan)],
+        ];
+        plot.mark([plan.threshold, plan.bytes], styleAt(plan === chosen ? 1 : 0), "solid", tip);
+      }
+      plot.labels.near(
+        `this plan, ${bytes(chosen.bytes)}`,
+        plot.at(chosen.threshold, chosen.bytes),
+      );
+      plot.labels.along(`as stored, ${bytes(stored.bytes)}`, ...asStored, 1);
+    },
+    0.75,
+  );
 }
 
 function layerTable({ findings, bits }, layers, schemes) {
@@ -72,7 +119,9 @@ function layerTable({ findings, bits }, layers, schemes) {
     textColumn("recommended", (layer) => layer.recommended + (layer.protected ? " *" : "")),
     numberColumn("bits", (layer) => bits[layer.recommended]),
     textColumn("role", "role"),
-    ...schemes.map((scheme) => numberColumn(scheme, (layer) => layer.output_error[scheme], plain, { style: shade })),
+    ...schemes.map((scheme) =>
+      numberColumn(scheme, (layer) => layer.output_error[scheme], plain, { style: shade }),
+    ),
   ];
   return table(columns, layers, (layer) => layerTip(layer, bits));
 }
@@ -102,9 +151,17 @@ function sensitivitySections(analysis, keeps) {
       "Sensitivity by layer",
       html("p", {}, analysis.summary),
       [findings.caveat, ...findings.warnings].map((note) => paragraph(note)),
-      grid(figure("Each layer's error; a solid mark is the recommended scheme", layerChart(analysis, layers, schemes), legend(...keys))),
+      grid(
+        figure(
+          "Each layer's error; a solid mark is the recommended scheme",
+          layerChart(analysis, layers, schemes),
+          legend(...keys),
+        ),
+      ),
       layerTable(analysis, layers, schemes),
-      paragraph("Output errors in bold are not under the threshold. * Protected: kept at 8 bits or more."),
+      paragraph(
+        "Output errors in bold are not under the threshold. * Protected: kept at 8 bits or more.",
+      ),
     ),
     section(
       "trade-off",

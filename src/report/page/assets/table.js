@@ -15,7 +15,9 @@ function table(allColumns, rows, tip) {
   const compare = (a, b) => {
     const [x, y] = [a, b].map(sortedBy.value);
     if (!isGiven(x) || !isGiven(y)) return isGiven(y) - isGiven(x);
-    return direction * (typeof x === "number" ? x - y : x.localeCompare(y, "en", { numeric: true }));
+    return (
+      direction * (typeof x === "number" ? x - y : x.localeCompare(y, "en", { numeric: true }))
+    );
   };
   const heading = (column, index) => {
     const onclick = () => {
@@ -23,7 +25,11 @@ function table(allColumns, rows, tip) {
       draw().querySelectorAll("th button")[index].focus({ preventScroll: true });
     };
     const order = sortedBy === column && (direction > 0 ? "ascending" : "descending");
-    return html("th", { class: column.class, "aria-sort": order }, html("button", { onclick }, column.heading));
+    return html(
+      "th",
+      { class: column.class, "aria-sort": order },
+      html("button", { onclick }, column.heading),
+    );
   };
   const cell = (row) => (column) => {
     const value = column.value(row);
@@ -40,7 +46,12 @@ function table(allColumns, rows, tip) {
     const body = (sortedBy ? [...rows].sort(compare) : rows).slice(0, shown).map(line);
     return fill(
       holder,
-      html("table", {}, html("thead", {}, html("tr", {}, columns.map(heading))), html("tbody", {}, body)),
+      html(
+        "table",
+        {},
+        html("thead", {}, html("tr", {}, columns.map(heading))),
+        html("tbody", {}, body),
+      ),
       rows.length > shown && html("button", { onclick: showAll }, `Show all ${rows.length} rows`),
     );
   }
