@@ -13,7 +13,7 @@ from make import MARKUP
 FOLDER = Path(os.environ["ROOFTEST_PAGES"]).resolve()
 WIDTHS = {"laptop": 1366, "phone": 360}
 PATIENCE_MS = 1000 * int(os.environ.get("ROOFTEST_PAGES_TIMEOUT_S", "60"))
-PREFIXES = {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+PREFIXES = {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 
 # Letter by letter, since the boxes around two slanted labels overlap where the labels do not.
 LAYOUT_FAULTS = """() => {
