@@ -5,6 +5,8 @@ mod bounds;
 #[cfg(feature = "cli")]
 mod commands;
 mod counts;
+#[cfg(feature = "cli")]
+mod hardware_ci;
 mod networks;
 mod sensitivity;
 mod workload_text;

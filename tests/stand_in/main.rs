@@ -121,3 +121,15 @@ fn check_reports_no_time_and_no_verdict() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++ on x86-64; run with --ignored"]
+fn a_step_is_verified_and_gets_no_time() {
+    let network = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
+    let layers = "[{ name: up, workload: 'gemv:n=64,k=32' }, { name: act, workload: 'gelu:n=64' }]";
+    std::fs::write(&network, format!("schema: 1\nlayers: {layers}")).unwrap();
+    let outcome = Machine::new(87).run(&["model", network.path().to_str().unwrap(), "--measure"]);
+    assert_eq!(outcome.code, Some(3), "{outcome}");
+    let report = outcome.json();
+    assert!(report["measured_s"].is_null() && outcome.says("the output is right"), "{outcome}");
+}

@@ -98,12 +98,25 @@ unsafe fn multiply_rows<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(is
 
 #[inline(always)]
 unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, mut tile: Tile) {
+    const UNROLLED_STEPS: usize = 4;
     // SAFETY: the caller's contract is that of `multiply`.
     unsafe {
         let mut sums = Sums::<I, W, ROWS>::new(isa, tile.starts.cast(), 4);
         let mut steps_left = tile.groups;
+        let line_steps = LINE_BYTES / (4 * W::PARTS);
+        // On Zen 3 the end of a loop of 16 can be mispredicted for a whole run, at a fifth of the speed.
+        while const { I::LANES == 8 && W::PARTS == 1 && ROWS > 1 } && steps_left >= line_steps {
+            for first in (0..black_box(line_steps)).step_by(UNROLLED_STEPS) {
+                for step in 0..UNROLLED_STEPS {
+                    let x = tile.x.add(4 * (first + step));
+                    sums.add_step(&mut tile, x, LINE_BYTES);
+                }
+            }
+            tile.x = tile.x.add(ROWS * LINE_BYTES);
+            steps_left -= line_steps;
+        }
         while steps_left > 0 {
-            let steps = steps_left.min(LINE_BYTES / (4 * W::PARTS));
+            let steps = steps_left.min(line_steps);
             for step in 0..steps {
                 let x = tile.x.add(4 * step * W::PARTS);
                 sums.add_step(&mut tile, x, LINE_BYTES);
