@@ -76,7 +76,7 @@ impl Case {
 pub struct CaseResult {
     pub(crate) name: String,
     pub(super) workload: SubjectText,
-    /// That of the weights. A step under a plan has none.
+    /// That of the weights. Under a plan it is that of the activations, and plain counts have none.
     pub(crate) format: Option<Format>,
     /// It is a shape of a step that is a case too.
     pub(crate) in_step: bool,
@@ -117,7 +117,10 @@ impl CaseResult {
         Self {
             name: case.name.clone(),
             workload: case.subject.text(),
-            format: case.workload().map(Workload::format).or_else(|| case.step()?.format()),
+            format: case
+                .workload()
+                .map(Workload::format)
+                .or_else(|| case.step().map(|step| step.format().unwrap_or(step.act()))),
             in_step: case.in_step,
             threads: case.threads,
             flops,
@@ -158,7 +161,7 @@ impl CaseResult {
     }
 
     /// Whether it was too short to be judged alone, and a step's case holds it to account.
-    pub(super) fn is_left_to_step(&self) -> bool {
+    pub(crate) fn is_left_to_step(&self) -> bool {
         self.in_step && self.verdict == Verdict::Skipped && self.measured_s.is_some()
     }
 

@@ -132,6 +132,7 @@ impl<'a> FamilyCheck<'a> {
             reviewed_share: one.reviewed_share,
             core_was_shared: rounds.core_was_shared(self.fastest_issue_s),
             floor: one.floor,
+            unrun: one.unrun(&usual),
             budget: one.case.subject.budget().time,
             shortest_in_range: one.parts[0].kernel.shortest_in_range(),
             disturbance: samples.main_disturbance(self.jobs_behind(placed)),

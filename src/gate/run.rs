@@ -16,6 +16,9 @@ const SCHEMA: u32 = 1;
 /// Several times the record of the largest suite.
 const MAX_RUN_BYTES: u64 = 64 << 20;
 
+/// The share of a required device's cases that must be conclusive.
+const REQUIRED_SHARE: f64 = 0.9;
+
 /// What a whole run comes to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,7 +28,7 @@ pub enum Outcome {
     Passed,
     /// A case failed, or a roof fell from its baseline.
     Failed,
-    /// Under half of the cases were conclusive, or a strict run had an inconclusive one.
+    /// Too few cases were conclusive, or something that was asked for could not be checked.
     NoVerdict,
 }
 
@@ -72,6 +75,11 @@ pub(crate) struct Rules {
     pub strict: bool,
     /// Predictions came from a stored profile, not from live calibration.
     pub from_profile: bool,
+    #[serde(default)]
+    pub has_baseline: bool,
+    /// Nearly every case must be conclusive.
+    #[serde(default)]
+    pub required: bool,
 }
 
 /// The record of one run of the gate on one device. It serialises as `check --json` prints it,
@@ -192,15 +200,37 @@ impl Run {
         }
     }
 
+    /// What keeps a run from passing although its counts of verdicts would let it.
+    pub(crate) fn doubts(&self) -> Vec<String> {
+        let is_open = |verdict| matches!(verdict, Verdict::Inconclusive | Verdict::Skipped);
+        let unchecked =
+            self.cases.iter().filter(|case| case.time_budget_s.is_some() && is_open(case.verdict));
+        let mut doubts = Vec::from_iter(
+            unchecked.map(|case| format!("the time budget of {} was not checked", case.name)),
+        );
+        let Rules { strict, has_baseline, required, .. } = self.rules;
+        if has_baseline && self.cases.iter().all(|case| case.baseline_roof_fraction.is_none()) {
+            doubts.push("no case was held to the baseline".to_owned());
+        }
+        if strict && self.roof_drifts.iter().any(|roof| is_open(roof.verdict)) {
+            doubts.push("a roof is inconclusive, and the run is strict".to_owned());
+        }
+        if required && self.conclusive_share() < REQUIRED_SHARE {
+            doubts.push(format!(
+                "a required backend must be {:.0}% conclusive",
+                REQUIRED_SHARE * 100.0
+            ));
+        }
+        doubts
+    }
+
     /// Sums up what has been found so far.
     fn conclude(&mut self) {
         self.summary = Summary::of(&Vec::from_iter(&self.cases));
         let any_roof = |verdict| self.roof_drifts.iter().any(|roof| roof.verdict == verdict);
         self.outcome = match self.summary.outcome(self.rules) {
             _ if any_roof(Verdict::Fail) => Outcome::Failed,
-            Outcome::Passed if self.rules.strict && any_roof(Verdict::Inconclusive) => {
-                Outcome::NoVerdict
-            }
+            Outcome::Passed if !self.doubts().is_empty() => Outcome::NoVerdict,
             of_cases => of_cases,
         };
     }

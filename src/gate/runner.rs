@@ -35,6 +35,7 @@ pub struct Gate {
     device: Device,
     tolerance: f64,
     strict: bool,
+    required: bool,
     threads: Option<usize>,
     profile: Option<Profile>,
     baseline: Option<Baseline>,
@@ -51,6 +52,7 @@ impl Gate {
             device,
             tolerance: Self::DEFAULT_TOLERANCE,
             strict: false,
+            required: false,
             threads: None,
             profile: None,
             baseline: None,
@@ -66,6 +68,11 @@ impl Gate {
     /// Whether one inconclusive case leaves the run without a verdict.
     pub fn strict(self, strict: bool) -> Self {
         Self { strict, ..self }
+    }
+
+    /// Whether a run has no verdict unless 90% of its cases are conclusive. Otherwise half must be.
+    pub fn required(self, required: bool) -> Self {
+        Self { required, ..self }
     }
 
     /// Times a CPU on this many threads only.
@@ -191,8 +198,9 @@ impl Gate {
             return Err(Error::input(format!("the suite has no case for {}", self.device)));
         }
         results.sort_by_key(|(index, _)| *index);
-        let from_profile = self.profile.is_some();
-        let rules = Rules { tolerance: self.tolerance, strict: self.strict, from_profile };
+        let Self { tolerance, strict, required, .. } = *self;
+        let (from_profile, has_baseline) = (self.profile.is_some(), self.baseline.is_some());
+        let rules = Rules { tolerance, strict, from_profile, has_baseline, required };
         Run::of(sessions, rules, results.into_iter().map(|(_, result)| result).collect())
     }
 

@@ -22,6 +22,8 @@ pub(super) enum Subject {
 pub(super) struct Budget {
     pub memory: Option<Bytes>,
     pub time: Option<Seconds>,
+    /// The step is not run, so it need not fit this machine.
+    pub is_memory_only: bool,
 }
 
 /// What a run's record keeps of a [`Subject`]. Either is one string.

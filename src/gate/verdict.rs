@@ -50,6 +50,8 @@ pub(super) struct Evidence {
     pub least_possible: Option<Seconds>,
     pub floor: Option<f64>,
     pub budget: Option<Seconds>,
+    /// The bound of a step's work that has no kernel. It counts against the budget.
+    pub unrun: Seconds,
     /// The share of the roof in the baseline.
     pub reviewed_share: Option<f64>,
     /// The core's other hardware thread was busy, which slows a kernel more than its probes.
@@ -77,8 +79,13 @@ impl Evidence {
             return unsure(&format!("only {} rounds were clean", counted.len()));
         };
         let ratio = self.ratios.as_deref().and_then(Estimate::of);
-        let is_short = time.median.max(time.median / ratio.map_or(1.0, |ratio| ratio.median))
-            < self.shortest_in_range.get();
+        let predicted_s = ratio.map(|ratio| time.median / ratio.median);
+        // The roofs count too, or a kernel that does next to nothing would escape as too short.
+        let mut spans_s = [time.median]
+            .into_iter()
+            .chain(predicted_s)
+            .chain(self.least_possible.map(Seconds::get));
+        let is_short = spans_s.all(|span_s| span_s < self.shortest_in_range.get());
         if is_short && self.within_budget(time).is_none() {
             let shortest = self.shortest_in_range;
             let reason = format!("outside the kernel's range, which begins at {shortest}");
@@ -119,10 +126,13 @@ impl Evidence {
     }
 
     fn within_budget(&self, time: Estimate) -> Option<Miss> {
-        let budget = self.budget?;
-        (time.median > budget.get()).then(|| Miss {
-            certain: time.low > budget.get(),
-            finding: format!("takes {}, over its budget of {budget}", Seconds::new(time.median)),
+        let (budget, unrun_s) = (self.budget?, self.unrun.get());
+        (time.median + unrun_s > budget.get()).then(|| Miss {
+            certain: time.low + unrun_s > budget.get(),
+            finding: format!(
+                "takes {}, over its budget of {budget}",
+                Seconds::new(time.median + unrun_s)
+            ),
             likely_cause: "`rooftest model` shows which operators take the time",
         })
     }

@@ -3,8 +3,8 @@
 use super::Case;
 use super::subject::Subject;
 use crate::backend::{Job, StepJob};
-use crate::device::{CalibratedKernel, Kernel};
-use crate::network::StepOperator;
+use crate::device::{CalibratedKernel, Kernel, Level, MeasuredRoofs, Unit};
+use crate::network::{Step, StepOperator};
 use crate::op::Workload;
 use crate::units::{Bytes, Seconds};
 
@@ -41,6 +41,16 @@ impl Verified<'_> {
             order: step.calls().filter_map(|operator| parts[operator]).collect(),
             stored: Bytes::new(step.weight_bytes().get() + step.kv_cache_bytes().get()),
         })
+    }
+
+    /// The bound of a step's operators that have no kernel.
+    pub(super) fn unrun(&self, roofs: &MeasuredRoofs) -> Seconds {
+        let bound_s = |one: &StepOperator| {
+            let memory = one.bytes() / roofs.fastest(Level::Dram)?;
+            Some(memory.get().max((one.flops() / roofs.rate(Unit::FmaF32)?).get()))
+        };
+        let operators = self.case.step().into_iter().flat_map(Step::operators);
+        Seconds::new(operators.filter(|one| one.workload().is_none()).filter_map(bound_s).sum())
     }
 
     /// The time of all calls, if `of_call` has one for every part.

@@ -29,6 +29,7 @@ struct Board {
     power_mode: Option<String>,
     outcome: Outcome,
     formats: BTreeMap<Format, Cell>,
+    notes: Vec<String>,
     findings: Vec<Finding>,
 }
 
@@ -63,7 +64,8 @@ impl Fleet {
             (format, Cell { outcome: counts.outcome(run.rules), counts, worst_error })
         };
         let roofs = run.roof_drifts.iter().map(|one| (&one.roof, one.verdict, &one.reason));
-        let cases = run.cases().iter().map(|case| (&case.name, case.verdict, &case.reason));
+        let cases = run.cases().iter().filter(|case| !case.is_left_to_step());
+        let cases = cases.map(|case| (&case.name, case.verdict, &case.reason));
         let finding = |(name, verdict, reason): (&String, _, &Option<String>)| {
             Some(Finding { name: name.clone(), verdict, reason: reason.clone()? })
         };
@@ -75,6 +77,7 @@ impl Fleet {
             power_mode: run.device.settings.get("power_mode").cloned(),
             outcome: run.outcome(),
             formats: run.by_format().into_iter().map(cell).collect(),
+            notes: run.coverage_of_baseline().into_iter().chain(run.doubts()).collect(),
             findings,
         });
         self
@@ -82,9 +85,9 @@ impl Fleet {
 
     /// Adds a row for a board that left no run, and so has no verdict.
     pub fn with_absent(mut self, board: impl Into<String>) -> Self {
-        let (device, power_mode, formats, findings) = Default::default();
+        let (device, power_mode, formats, notes, findings) = Default::default();
         let (board, outcome) = (board.into(), Outcome::NoVerdict);
-        self.boards.push(Board { board, device, power_mode, outcome, formats, findings });
+        self.boards.push(Board { board, device, power_mode, outcome, formats, notes, findings });
         self
     }
 
@@ -127,8 +130,12 @@ impl fmt::Display for Fleet {
             f,
             "\nA cell has the cases that passed, of all, and the worst error of a prediction."
         )?;
-        for board in self.boards.iter().filter(|board| !board.findings.is_empty()) {
+        for board in self.boards.iter().filter(|board| board.notes.len() + board.findings.len() > 0)
+        {
             writeln!(f, "\n#### {}\n", Literal(&board.board))?;
+            for note in board.notes.iter().take(MOST_FINDINGS) {
+                writeln!(f, "- {}", Literal(note))?;
+            }
             for Finding { name, verdict, reason } in board.findings.iter().take(MOST_FINDINGS) {
                 writeln!(f, "- **{verdict}** {}: {}", Literal(name), Literal(reason))?;
             }
@@ -142,8 +149,13 @@ impl fmt::Display for Fleet {
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { pass, fail, inconclusive, skipped, .. } = self.counts;
-        write!(f, "{} {pass}/{}", mark(self.outcome), pass + fail + inconclusive + skipped)?;
+        let Summary { pass, fail, inconclusive, skipped, left_to_steps } = self.counts;
+        write!(
+            f,
+            "{} {pass}/{}",
+            mark(self.outcome),
+            pass + fail + inconclusive + skipped - left_to_steps
+        )?;
         self.worst_error.iter().try_for_each(|error| write!(f, ", {:+.1}%", error * 100.0))
     }
 }

@@ -44,11 +44,12 @@ impl Junit<'_> {
             miss: element(drift.verdict).map(|element| (element, drift.to_string())),
         });
         let summary = run.summary();
+        let last_line_first =
+            format!("{}\n\n{summary}", summary.lines().last().unwrap_or_default());
         let verdict = Test {
             name: format!("{prefix}::verdict"),
             time_s: 0.0,
-            miss: (run.outcome() != Outcome::Passed)
-                .then(|| ("failure", summary.lines().last().unwrap_or_default().to_owned())),
+            miss: (run.outcome() != Outcome::Passed).then_some(("failure", last_line_first)),
         };
         cases.chain(roofs).chain([verdict]).collect()
     }
@@ -90,6 +91,7 @@ impl fmt::Display for Junit<'_> {
                 ">\n      <{element} message=\"{message}\">{text}</{element}>\n    </testcase>"
             )?;
         }
+        writeln!(f, "    <system-out>{}</system-out>", Escaped(&self.0.summary()))?;
         writeln!(f, "  </testsuite>\n</testsuites>")
     }
 }

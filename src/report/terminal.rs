@@ -74,19 +74,16 @@ impl Run {
         others.map(|case| format!("{}\n  {case}\n\n", case.name)).collect()
     }
 
-    /// How many cases a baseline held, and each of its roofs that did not pass.
-    fn baseline_lines(&self) -> Vec<String> {
-        let timed =
-            self.cases().iter().filter(|case| is_steady(case.threads) && case.measured_s.is_some());
+    /// How many cases a baseline held, if there was one.
+    pub(super) fn coverage_of_baseline(&self) -> Option<String> {
+        let timed = self.cases().iter().filter(|case| {
+            is_steady(case.threads) && case.measured_s.is_some() && case.verdict != Verdict::Skipped
+        });
         let (held, new): (Vec<_>, Vec<_>) =
             timed.partition(|case| case.baseline_roof_fraction.is_some());
-        if held.is_empty() && self.roof_drifts.is_empty() {
-            return Vec::new();
-        }
-        let counts =
+        let line =
             format!("baseline: it has {} of the timed cases, and lacks {}", held.len(), new.len());
-        let others = self.roof_drifts.iter().filter(|roof| roof.verdict != Verdict::Pass);
-        [counts].into_iter().chain(others.map(RoofDrift::to_string)).collect()
+        self.rules.has_baseline.then_some(line)
     }
 
     /// The warnings, the notes, and the counts and outcome of each format and of the whole run.
@@ -114,7 +111,10 @@ impl Run {
             ));
         }
 
-        lines.extend(self.baseline_lines());
+        lines.extend(self.coverage_of_baseline());
+        let open_roofs = self.roof_drifts.iter().filter(|roof| roof.verdict != Verdict::Pass);
+        lines.extend(open_roofs.map(RoofDrift::to_string));
+        lines.extend(self.doubts().iter().map(|doubt| format!("no verdict: {doubt}")));
 
         let verdict = |subject: &dyn fmt::Display, outcome, counts: Summary| {
             let outcome = match outcome {
@@ -136,7 +136,8 @@ impl Run {
             );
         }
         let mut line = verdict(&self.device.id, self.outcome(), self.summary);
-        let errors = || self.cases().iter().filter_map(|case| Some(case.error?.abs() * 100.0));
+        let judged = || self.cases().iter().filter(|case| case.verdict != Verdict::Skipped);
+        let errors = || judged().filter_map(|case| Some(case.error?.abs() * 100.0));
         if let Some(usual) = median(errors()) {
             let (worst, allowed) = (errors().fold(0.0, f64::max), self.rules.tolerance * 100.0);
             line +=

@@ -8,9 +8,6 @@ use rooftest::{Case, Device, Fleet, Outcome, Run, Verdict};
 
 use crate::settings::Settings;
 
-/// The share of a required backend's cases that must be conclusive.
-const REQUIRED_SHARE: f64 = 0.9;
-
 /// How a test ends.
 #[derive(Clone)]
 pub enum End {
@@ -85,17 +82,9 @@ impl DeviceTests {
             Ok(run) => run,
             Err(end) => return end,
         };
-        let required = self.device.as_ref().is_ok_and(|one| settings.requires(one.backend()));
         // Under nextest this one test stands for all the cases, so it shows them all.
         let text = if settings.nextest { run.to_string() } else { run.summary() };
-        if run.outcome() != Outcome::Passed {
-            End::Failed(text)
-        } else if required && run.conclusive_share() < REQUIRED_SHARE {
-            let share = REQUIRED_SHARE * 100.0;
-            End::Failed(format!("{text}\na required backend must be {share:.0}% conclusive"))
-        } else {
-            End::Passed
-        }
+        if run.outcome() == Outcome::Passed { End::Passed } else { End::Failed(text) }
     }
 
     /// The run, if a test has asked for it.

@@ -45,7 +45,7 @@ impl Settings {
     }
 
     pub fn gate(&self, device: Device) -> Gate {
-        let gate = Gate::new(device).strict(self.strict);
+        let gate = Gate::new(device).strict(self.strict).required(self.requires(device.backend()));
         let gate = self.profile.clone().into_iter().fold(gate, Gate::profile);
         self.baseline.clone().into_iter().fold(gate, Gate::baseline)
     }

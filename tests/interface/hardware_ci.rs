@@ -31,9 +31,14 @@ fn accept_writes_a_baseline_once_and_keeps_one_that_it_cannot_read() {
 
 #[test]
 fn summary_names_a_row_by_its_file_and_has_no_verdict_without_every_board() {
-    assert!(stdout_beside(RUN.as_bytes(), "summary f.yaml").contains("| f | AMD EPYC | ✅ passed |"));
+    assert!(
+        stdout_beside(RUN.as_bytes(), "summary f.yaml").contains("| f | AMD EPYC | ✅ passed |")
+    );
     let board = &json_beside(RUN, "summary f.yaml")["boards"][0];
-    assert_eq!((&board["outcome"], &board["formats"]["f16"]["pass"]), (&"passed".into(), &1.into()));
+    assert_eq!(
+        (&board["outcome"], &board["formats"]["f16"]["pass"]),
+        (&"passed".into(), &1.into())
+    );
     let output = rooftest().args(["summary", "--absent", "xavier"]).output().unwrap();
     assert_eq!(output.status.code(), Some(3));
 }

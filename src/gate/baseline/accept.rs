@@ -45,6 +45,11 @@ impl Reviewed {
     }
 
     fn accept(&mut self, runs: &[&Run]) -> Result<Vec<String>> {
+        if runs.iter().any(|run| run.conclusive_share() < 0.5) {
+            return Err(Error::input(
+                "under half of a run's cases were conclusive, so its figures cannot be trusted",
+            ));
+        }
         let [mut bandwidths, mut peaks, mut shares]: [Seen; 3] = Default::default();
         let see = |seen: &mut Seen, key: &str, value: f64| {
             if value.is_finite() && value > 0.0 {

@@ -38,7 +38,13 @@ impl KernelTest<'_> {
         let cases = cases.collect::<Result<Vec<_>>>().map_err(|error| error.context(&self.name))?;
         let results = self.time(&cases, &mut session).map_err(|error| error.context(&self.name))?;
         session.survey_roofs()?;
-        let rules = Rules { tolerance: self.tolerance, strict: self.strict, from_profile: false };
+        let rules = Rules {
+            tolerance: self.tolerance,
+            strict: self.strict,
+            from_profile: false,
+            has_baseline: baseline.is_some(),
+            required: false,
+        };
         Run::of(vec![session.finish()], rules, results)
     }
 
@@ -88,6 +94,7 @@ impl KernelTest<'_> {
                     least_possible: one.work.least_possible(&rounds.best_roofs(), one.unit),
                     floor,
                     budget: None,
+                    unrun: Seconds::default(),
                     reviewed_share: one.reviewed_share,
                     core_was_shared: rounds.core_was_shared(fastest_issue_s),
                     shortest_in_range: if size.is_gpu() {

@@ -75,6 +75,10 @@ impl<'a> Session<'a> {
         for case in cases {
             results.push(match case.subject.memory_excess() {
                 Some(excess) => Some(CaseResult::untimed(case, Verdict::Fail, excess)),
+                None if case.subject.budget().is_memory_only => Some(CaseResult {
+                    reason: None,
+                    ..CaseResult::untimed(case, Verdict::Pass, "")
+                }),
                 None => self.check_fits(case).err().map(|e| too_large(case, e)).transpose()?,
             });
         }

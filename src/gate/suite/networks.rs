@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{Entry, refuse_empty};
 use crate::device::DeviceSize;
@@ -28,8 +28,16 @@ pub(super) struct NamedNetwork {
     plan: Option<PathBuf>,
     devices: Option<Vec<DeviceSize>>,
     shapes: Option<bool>,
+    measure: Option<bool>,
+    #[serde(default, deserialize_with = "number")]
     memory_budget_mib: Option<f64>,
+    #[serde(default, deserialize_with = "number")]
     time_budget_ms: Option<f64>,
+}
+
+/// A key without a value, as an unset variable leaves it in a template, must not lift the budget.
+fn number<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {
+    f64::deserialize(value).map(Some)
 }
 
 impl NamedNetwork {
@@ -51,7 +59,7 @@ impl NamedNetwork {
         let mut entries = Vec::new();
         for setting in settings {
             let step = network.step(&setting)?;
-            let shapes = step.workloads().filter(|_| self.shapes.unwrap_or(true));
+            let shapes = step.workloads().filter(|_| self.shapes.unwrap_or(!budget.is_memory_only));
             entries.extend(shapes.map(|shape| entry(Subject::Workload(shape.clone()), true)));
             entries.push(entry(Subject::Step(Arc::new(step), budget), false));
         }
@@ -77,7 +85,14 @@ impl NamedNetwork {
         };
         let memory_mib = positive("memory_budget_mib", self.memory_budget_mib)?;
         let time_ms = positive("time_budget_ms", self.time_budget_ms)?;
+        let is_memory_only = self.measure == Some(false);
+        if is_memory_only && (memory_mib.is_none() || time_ms.is_some()) {
+            return Err(Error::input(
+                "`measure: false` needs a `memory_budget_mib`, and cannot hold a `time_budget_ms`",
+            ));
+        }
         Ok(Budget {
+            is_memory_only,
             memory: memory_mib.map(|mib| Bytes::new((mib * MIB_BYTES) as u64)),
             time: time_ms.map(|ms| Seconds::new(ms / 1e3)),
         })

@@ -119,11 +119,12 @@ fn a_kernel_that_is_slow_while_its_core_is_shared_is_inconclusive() {
 }
 
 #[test]
-fn several_threads_are_not_held_to_it() {
+fn several_threads_are_not_held_to_it_and_so_give_no_verdict() {
     let mut device = kernels_slowed(1.25);
     device.state.threads = Some(4);
     let run = held(&device);
-    assert_eq!(run.outcome(), Outcome::Passed);
+    assert_eq!(run.outcome(), Outcome::NoVerdict);
+    assert_says(&run, "no verdict: no case was held to the baseline");
     assert_says(&run, "on one thread only");
     assert_says(Baseline::new().accept(&[run]).unwrap_err(), "nothing to accept");
 }
@@ -185,6 +186,12 @@ fn several_runs_give_their_median_and_a_case_that_failed_otherwise_is_left_out()
 #[case("schema: 1", "schema: 2", "use a newer rooftest")]
 fn a_damaged_baseline_is_refused(#[case] from: &str, #[case] to: &str, #[case] cause: &str) {
     assert_says(load(&FILE.replace(from, to)).unwrap_err(), cause);
+}
+
+#[test]
+fn a_run_that_is_mostly_inconclusive_is_not_accepted() {
+    let run = check(&kernels_slowed(1.0), &[LARGE, "add:n=1", "add:n=2"]);
+    assert_says(reviewed().accept(&[run]).unwrap_err(), "cannot be trusted");
 }
 
 #[test]

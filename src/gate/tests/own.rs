@@ -42,13 +42,20 @@ fn a_case_is_predicted_from_the_users_own_shapes() {
 #[case(calibrated(1.0).tolerance(0.25), 1.2, "pass: ")]
 #[case(KernelTest::new("copy").floor(0.6), 1.2, "fail: reaches 55.0% of the roof, under its floor")]
 #[case(KernelTest::new("copy").floor(0.6), 0.5, "fail: beats the roof by 32%")]
-#[case(KernelTest::new("copy").floor(0.6), 0.01, "skipped: outside the kernel's range")]
+#[case(KernelTest::new("copy").floor(0.6), 0.01, "fail: beats the roof")]
 fn it_gets_the_gates_verdicts(
     #[case] test: KernelTest,
     #[case] slowdown: f64,
     #[case] finding: &str,
 ) {
     assert_says(&run(test.case(copy(700_000, slowdown))).unwrap().cases()[0], finding);
+}
+
+#[test]
+fn a_case_is_too_short_only_if_its_roof_says_so_too() {
+    let run = run(KernelTest::new("copy").case(copy(3500, 1.0)).floor(0.6)).unwrap();
+    assert_says(&run.cases()[0], "skipped: outside the kernel's range");
+    assert_eq!(run.outcome(), Outcome::NoVerdict);
 }
 
 #[test]

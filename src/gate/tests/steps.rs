@@ -94,6 +94,24 @@ fn a_step_fails_past_a_budget(#[case] keys: &str, #[case] finding: &str) {
 }
 
 #[test]
+fn work_without_a_kernel_counts_against_the_time_budget_at_its_bound() {
+    // 2,100,000 bytes at 1.05 GB/s.
+    let network = NETWORK.replace("reads: 1000,", "reads: 524000,");
+    let suite = load("{ network: ours.yaml, shapes: false, time_budget_ms: 3 }", &network).unwrap();
+    assert_says(check_suite(gate(), &steady(), &suite).unwrap(), "takes 3.12 ms, over its budget");
+}
+
+#[test]
+fn a_time_budget_that_was_not_checked_leaves_no_verdict() {
+    let network = format!("{NETWORK}\n  - {{ name: sum, workload: 'add:n=128' }}");
+    let outcome = |keys| {
+        let suite = load(&format!("{{ network: ours.yaml, {keys} }}"), &network).unwrap();
+        check_suite(gate(), &steady(), &suite).unwrap().outcome()
+    };
+    assert_eq!(["", "time_budget_ms: 9"].map(outcome), [Outcome::Passed, Outcome::NoVerdict]);
+}
+
+#[test]
 fn the_time_budget_is_for_the_most_threads() {
     let suite = load("{ network: ours.yaml, shapes: false, time_budget_ms: 2 }", NETWORK).unwrap();
     let cases = cases_of(&suite, "cpu", DeviceSize::Cpu, &[Some(1), Some(4)]);
@@ -147,6 +165,7 @@ fn a_step_that_cannot_fit_is_refused_before_anything_runs_unless_its_budget_fail
     assert_eq!(error.kind(), ErrorKind::Input);
     assert_says(error, "and cpu has 100 MB");
     assert_eq!(check("memory_budget_mib: 90").unwrap().outcome(), Outcome::Failed);
+    assert_eq!(check("memory_budget_mib: 900, measure: false").unwrap().outcome(), Outcome::Passed);
     assert_eq!(device.log.borrow().verified, 0);
 }
 
@@ -157,6 +176,8 @@ fn a_step_that_cannot_fit_is_refused_before_anything_runs_unless_its_budget_fail
 #[case("{ network: gpt2, formats: [] }", "`formats` is empty")]
 #[case("{ network: gpt2, time_budget_ms: 0 }", "`time_budget_ms` must be above zero")]
 #[case("{ network: gpt2, memory_budget_mib: .inf }", "memory_budget_mib")]
+#[case("{ network: gpt2, time_budget_ms: }", "time_budget_ms")]
+#[case("{ network: gpt2, measure: false }", "needs a `memory_budget_mib`")]
 #[case("{ network: gpt2, plan: absent.yaml }", "absent.yaml")]
 #[case("{ network: resnet-18, phase: decode }", "networks[0]")]
 #[case("{ network: gpt2 }, { network: GPT2, devices: [cpu] }", "two steps are called")]

@@ -66,6 +66,18 @@ fn junit_fails_a_run_that_has_no_verdict_and_lists_a_baselines_roofs() {
 }
 
 #[test]
+fn every_view_shows_that_a_required_device_was_not_conclusive_enough() {
+    let workloads = [LARGE, SMALL, "add:n=9"];
+    let device = Scripted::cpu(|_| ());
+    assert_eq!(check(&device, &workloads).outcome(), Outcome::Passed);
+    let run = check_with(gate().required(true), &device, &workloads).unwrap();
+    assert_eq!(run.outcome(), Outcome::NoVerdict);
+    for view in [run.to_string(), junit(&run), Fleet::new().with("lab", &run).to_string()] {
+        assert_says(view, "must be 90% conclusive");
+    }
+}
+
+#[test]
 fn a_fleet_is_a_table_of_boards_by_format() {
     let sound = check(&on_large(|moment| moment.slowdown = 1.1), &[LARGE, SMALL]);
     let fleet = Fleet::new().with("lab-1", &sound);

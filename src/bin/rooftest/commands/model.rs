@@ -107,6 +107,7 @@ struct Times {
 struct Measured<'a> {
     measured_s: Option<Seconds>,
     error: Option<f64>,
+    unmeasured_bound_s: Option<f64>,
     verdict: Verdict,
     reason: Option<&'a str>,
 }
@@ -176,17 +177,26 @@ fn measure(step: &Step, found: Found, output: &Output) -> Result {
     let (estimate, device) = on_device.unzip();
     let mut report = Report::new(step, estimate.as_ref().zip(device));
     if let Some(times) = &mut report.times {
-        // So that `error` is of these two: the kernels alone, predicted from the same rounds.
+        // So that all three times are of what ran, and from the same rounds.
         times.predicted_s = case.predicted().or(times.predicted_s);
+        times.bound_s = case.bound().unwrap_or(times.bound_s);
     }
     report.measured = Some(Measured {
         measured_s: case.measured(),
         error: case.error(),
+        unmeasured_bound_s: estimate.as_ref().map(unmeasured_bound_s),
         verdict: case.verdict(),
         reason: case.reason(),
     });
     output.print(&report, text)?;
     Ok(run.outcome().into())
+}
+
+/// That of the operators without a kernel.
+fn unmeasured_bound_s(estimate: &StepEstimate) -> f64 {
+    let operators = estimate.step().operators().iter().zip(estimate.operators());
+    let unmeasured = operators.filter(|(operator, _)| operator.workload().is_none());
+    unmeasured.fold(0.0, |sum_s, (_, one)| sum_s + one.bound().get())
 }
 
 impl Arguments {

@@ -20,6 +20,10 @@ const MOST_NARROW_CHANNELS: u64 = 160;
 const EDGE_TILE_COST: f64 = 1.8;
 /// Starting a tile, in vectors of channels.
 const TILE_VECTORS: f64 = 1.3;
+/// Channels that end within a vector are stored pixel by pixel: for each, and for each of its vectors.
+const RAGGED_PIXEL_VECTORS: [f64; 2] = [0.25, 0.11];
+/// A byte of the lines that a dilated filter meets before any prefetching has.
+const UNANNOUNCED_BYTE_VECTORS: f64 = 0.01;
 /// Starting a call, in vectors of weights for each thread.
 const START_VECTORS: f64 = 100.0;
 /// What a tile loads comes from further away once it is more than `L1_BYTES`, or once the lines
@@ -77,23 +81,31 @@ impl Costs for DepthwiseSchedule {
         let pixel_bytes = shape.c_in as f64 * element_bytes(workload.act());
         let (rows, cols, taps) = (mean_taps(&height), width.kernel as f64, shape.taps() as f64);
 
-        let tile_span = (tile - 1) as f64 * width.stride as f64 + cols;
+        let reach = |axis: &Axis| ((axis.kernel - 1) * axis.dilation + 1) as f64;
+        let tile_span = (tile - 1) as f64 * width.stride as f64 + reach(&width);
         let tile_bytes = rows * tile_span.min(tile as f64 * cols) * pixel_bytes;
         let loaded_bytes = lines * tiles * tile_bytes;
         let scratch_bytes = 4.0 * shape.c_in as f64 * (taps + tile as f64 + 1.0);
         let past =
             |cache_bytes: f64, bytes: f64| (1.0 - cache_bytes / (bytes + scratch_bytes)).max(0.0);
-        let lines_in_use = (height.kernel + height.stride.min(height.kernel)) as f64;
+        let lines_in_use =
+            reach(&height).min(height.size as f64) + height.stride.min(height.kernel) as f64;
         let past_l2 = past(L2_BYTES, lines_in_use * width.size as f64 * pixel_bytes);
         let read_lines = shape.batch as f64 * height.touched() as f64 * lines / all_lines as f64;
         let bytes = read_lines * width.size as f64 * pixel_bytes;
         let tile_taps = lines * vectors * rows * cols * (inner + EDGE_TILE_COST * (tiles - inner));
         let far_taps = PAST_L1_TAPS * past(L1_BYTES, tile_bytes) * loaded_bytes;
+        let is_ragged = !shape.c_in.is_multiple_of(self.lanes.get().into());
+        let ragged_pixels = f64::from(is_ragged) * lines * width.outputs() as f64;
+        let unannounced = ((reach(&height) - height.kernel as f64) / height.size as f64).min(1.0);
+        let ends = lines * tiles * (vectors + TILE_VECTORS)
+            + ragged_pixels * (RAGGED_PIXEL_VECTORS[0] + RAGGED_PIXEL_VECTORS[1] * vectors)
+            + UNANNOUNCED_BYTE_VECTORS * unannounced * bytes;
         let start = START_VECTORS * f64::from(self.threads.get());
         vec![
             Term::new("image_bytes", Role::Memory, bytes + PAST_L2_BYTES * past_l2 * loaded_bytes),
             Term::new("taps", Role::Compute, tile_taps + far_taps),
-            Term::new("tiles", Role::Serial, lines * tiles * (vectors + TILE_VECTORS)),
+            Term::new("tiles", Role::Serial, ends),
             Term::new("weights", Role::Serial, vectors * taps + start),
         ]
     }
