@@ -8,6 +8,7 @@ mod backend;
 mod device;
 mod error;
 mod file;
+mod fit;
 mod format;
 mod gate;
 mod model;
@@ -23,6 +24,7 @@ mod units;
 pub use backend::{Device, SelfCheck, SelfTest};
 pub use device::{DeviceStatus, Profile, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
+pub use fit::{Fit, Timings};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{
     Baseline, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome, Run, Suite, Timing,

@@ -1,5 +1,6 @@
 //! Data about devices and their kernels. Nothing here touches hardware.
 
+mod fitted;
 mod kernel;
 mod probe;
 mod profile;
@@ -9,12 +10,14 @@ mod spec;
 mod state;
 mod unit;
 
+pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, keys, position};
 pub(crate) use kernel::{Kernel, Role, Term};
 pub(crate) use probe::{Access, Level, Probe, Target};
 pub use profile::Profile;
 pub(crate) use profile::{CalibratedKernel, Calibration, CalibrationShape};
 pub(crate) use roofs::MeasuredRoofs;
 pub use spec::Spec;
+pub(crate) use spec::StoredSpec;
 pub use state::DeviceStatus;
 pub(crate) use state::{DeviceSize, DeviceState};
 pub use unit::Unit;

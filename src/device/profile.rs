@@ -1,11 +1,11 @@
-//! A profile: a device's measured roofs and its kernels' calibrated costs, as a file.
+//! A profile: a device's roofs and its kernels' costs, calibrated or fitted, as a file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceState, Kernel, Level, MeasuredRoofs};
+use super::{DeviceState, Fitted, Kernel, Level, MeasuredRoofs, Spec, Term};
 use crate::error::{Error, Result};
 use crate::file;
 use crate::op::Workload;
@@ -14,10 +14,15 @@ use crate::units::Seconds;
 const SCHEMA: u32 = 1;
 
 /// A device's measured roofs and calibrated kernel costs. It predicts without the device.
+///
+/// One from a [`Fit`](crate::Fit) holds a datasheet and the costs of other people's kernels.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Profile {
     schema: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     calibrations: Vec<Calibration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fitted: Option<Box<Fitted>>,
 }
 
 /// Apart from [`Profile`], so that the only way to read one is the one that validates it.
@@ -25,7 +30,9 @@ pub struct Profile {
 #[serde(deny_unknown_fields)]
 struct ProfileFile {
     schema: u32,
+    #[serde(default)]
     calibrations: Vec<Calibration>,
+    fitted: Option<Box<Fitted>>,
 }
 
 /// What was measured in one state. A CPU has one for each thread count.
@@ -56,13 +63,17 @@ pub(crate) struct CalibrationShape {
 
 impl Profile {
     pub(crate) fn new(calibrations: Vec<Calibration>) -> Self {
-        Self { schema: SCHEMA, calibrations }
+        Self { schema: SCHEMA, calibrations, fitted: None }
+    }
+
+    pub(crate) fn from_fit(fitted: Fitted) -> Self {
+        Self { schema: SCHEMA, calibrations: Vec::new(), fitted: Some(Box::new(fitted)) }
     }
 
     /// Reads a profile that [`Profile::save`] wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let ProfileFile { schema, calibrations } = file::read_yaml(path.as_ref())?;
-        let profile = Self { schema, calibrations };
+        let ProfileFile { schema, calibrations, fitted } = file::read_yaml(path.as_ref())?;
+        let profile = Self { schema, calibrations, fitted };
         profile.validate().map_err(|error| error.context(path.as_ref().display()))?;
         Ok(profile)
     }
@@ -74,10 +85,17 @@ impl Profile {
 
     /// The product's name.
     pub fn device_name(&self) -> &str {
-        self.calibrations.first().map_or("", |one| &one.device.name)
+        let calibrated = self.calibrations.first().map(|one| one.device.name.as_str());
+        calibrated.or(self.datasheet().map(Spec::description)).unwrap_or_default()
     }
 
-    /// The live device that it was made on, such as `cpu` or `cuda:0`.
+    /// The datasheet behind the bounds of a profile that was fitted to timings. A calibrated one
+    /// has measured roofs instead.
+    pub fn datasheet(&self) -> Option<&Spec> {
+        self.fitted().map(|fitted| &fitted.datasheet.0)
+    }
+
+    /// The live device that it was made on, such as `cpu` or `cuda:0`. Empty if it was fitted.
     pub fn device_id(&self) -> &str {
         self.calibrations.first().map_or("", |one| &one.device.id)
     }
@@ -96,8 +114,15 @@ impl Profile {
         &self.calibrations
     }
 
+    pub(crate) fn fitted(&self) -> Option<&Fitted> {
+        self.fitted.as_deref()
+    }
+
     /// The calibration on this many threads, or by default the one on the most.
     pub(crate) fn calibration(&self, threads: Option<usize>) -> Result<&Calibration> {
+        if self.fitted.is_some() && threads.is_some() {
+            return Err(Error::input("the profile was fitted to timings, and has no thread count"));
+        }
         let all = || self.calibrations.iter();
         let wanted = all().filter(|one| threads.is_none() || one.device.threads == threads);
         wanted.max_by_key(|one| one.device.threads).ok_or_else(|| {
@@ -114,6 +139,12 @@ impl Profile {
 
     /// The calibration that was made in this state. Any other is refused, with the difference.
     pub(crate) fn calibration_in(&self, state: &DeviceState) -> Result<&Calibration> {
+        if self.fitted.is_some() {
+            return Err(Error::input(
+                "the profile was fitted to timings of other kernels, so it cannot judge rooftest's \
+                 own; use one from `rooftest calibrate`",
+            ));
+        }
         let same_threads = self.calibration(state.threads);
         let made = &same_threads.clone().or_else(|_| self.calibration(None))?.device;
         let mut differences = Vec::new();
@@ -141,8 +172,11 @@ impl Profile {
 
     fn validate(&self) -> Result<()> {
         file::check_schema(self.schema, SCHEMA)?;
-        if self.calibrations.is_empty() {
-            return Err(Error::input("`calibrations` is empty"));
+        match (&self.fitted, self.calibrations.is_empty()) {
+            (None, true) => return Err(Error::input("`calibrations` is empty or missing")),
+            (None, false) => {}
+            (Some(fitted), true) => fitted.validate().map_err(|error| error.context("fitted"))?,
+            (Some(_), false) => return Err(Error::input("has both `calibrations` and `fitted`")),
         }
         for (index, calibration) in self.calibrations.iter().enumerate() {
             let place = format!("calibrations[{index}]");
@@ -195,22 +229,26 @@ impl CalibratedKernel {
         let family = self.kernel.family;
         let shape = self.shapes.first().filter(|shape| shape.workload.family() == family);
         let shape = shape.ok_or_else(|| Error::input(format!("`shapes` must be of {family}")))?;
-        let names: Vec<&str> =
-            self.kernel.terms(&shape.workload).iter().map(|term| term.name).collect();
-        for (name, cost) in &self.seconds_per {
-            if !names.contains(&name.as_str()) {
-                return Err(Error::unknown("cost term", name, names));
-            }
-            if !(cost.is_finite() && *cost >= 0.0) {
-                return Err(Error::input(format!("`{name}` must be zero or more, not {cost}")));
-            }
-        }
-        if let Some(name) = names.iter().find(|name| !self.seconds_per.contains_key(**name)) {
-            return Err(Error::input(format!("`seconds_per` lacks `{name}`")));
-        }
-        if self.seconds_per.values().all(|cost| *cost == 0.0) {
-            return Err(Error::input("`seconds_per` is all zeros"));
-        }
-        Ok(())
+        check_costs(&self.seconds_per, &self.kernel.terms(&shape.workload))
     }
+}
+
+/// Each of `terms`, and no other, must have a cost.
+pub(super) fn check_costs(seconds_per: &BTreeMap<String, f64>, terms: &[Term]) -> Result<()> {
+    let names: Vec<&str> = terms.iter().map(|term| term.name).collect();
+    for (name, cost) in seconds_per {
+        if !names.contains(&name.as_str()) {
+            return Err(Error::unknown("cost term", name, names));
+        }
+        if !(cost.is_finite() && *cost >= 0.0) {
+            return Err(Error::input(format!("`{name}` must be zero or more, not {cost}")));
+        }
+    }
+    if let Some(name) = names.iter().find(|name| !seconds_per.contains_key(**name)) {
+        return Err(Error::input(format!("`seconds_per` lacks `{name}`")));
+    }
+    if seconds_per.values().all(|cost| *cost == 0.0) {
+        return Err(Error::input("`seconds_per` is all zeros"));
+    }
+    Ok(())
 }

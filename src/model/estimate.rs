@@ -43,14 +43,7 @@ impl Spec {
     /// # Ok::<(), rooftest::Error>(())
     /// ```
     pub fn estimate(&self, workload: &Workload) -> Estimate {
-        let roofs = Roofline {
-            bandwidth: self.bandwidth(),
-            memory: self.memory(),
-            levels: self.levels().collect(),
-            peaks: self.peaks(),
-            launch: self.launch(),
-        };
-        let (unit, bound) = roofs.best_bound(workload).expect("every spec has `fma_f32`");
+        let (roofs, unit, bound) = self.roofs_over(workload);
         let mut estimate = Estimate::new(workload, unit, bound, &roofs);
         let used = [unit.name(), "bandwidth_gb_s", "gpu_mhz", "sms"];
         for key in used {
@@ -60,12 +53,35 @@ impl Spec {
         }
         estimate
     }
+
+    /// The bound of [`Spec::estimate`], without the work of its advice.
+    pub(crate) fn bound(&self, workload: &Workload) -> Seconds {
+        self.roofs_over(workload).2.time()
+    }
+
+    fn roofs_over(&self, workload: &Workload) -> (Roofline, Unit, Bound) {
+        let roofs = Roofline {
+            bandwidth: self.bandwidth(),
+            memory: self.memory(),
+            levels: self.levels().collect(),
+            peaks: self.peaks(),
+            launch: self.launch(),
+        };
+        let (unit, bound) = roofs.best_bound(workload).expect("every spec has `fma_f32`");
+        (roofs, unit, bound)
+    }
 }
 
 impl Profile {
     /// The bound under the measured roofs and, if a calibrated kernel runs the workload, its
     /// predicted time. A CPU is taken on `threads`, by default the most that were calibrated.
+    ///
+    /// A fitted profile gives its datasheet's bound, and a prediction if the workload's operator
+    /// was timed in its formats.
     pub fn estimate(&self, workload: &Workload, threads: Option<usize>) -> Result<Estimate> {
+        if let (Some(fitted), None) = (self.fitted(), threads) {
+            return fitted.estimate(workload);
+        }
         let calibration = self.calibration(threads)?;
         let measured = &calibration.roofs;
         let no_roof = || Error::input(format!("the profile has no roofs for `{workload}`"));
@@ -126,12 +142,22 @@ impl Estimate {
         }
     }
 
+    pub(super) fn with_prediction(
+        mut self,
+        predicted: Option<Seconds>,
+        warnings: impl IntoIterator<Item = String>,
+    ) -> Self {
+        self.warnings.extend(warnings);
+        Self { predicted, ..self }
+    }
+
     /// The least time that the roofs allow, with the data in main memory.
     pub fn bound(&self) -> Seconds {
         self.bound.time()
     }
 
-    /// The time that rooftest's own kernel should take. A datasheet gives none.
+    /// The time that the profile's kernel should take: rooftest's own, or the one whose timings
+    /// were fitted. A datasheet gives none.
     pub fn predicted(&self) -> Option<Seconds> {
         self.predicted
     }

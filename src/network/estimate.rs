@@ -11,6 +11,10 @@ use crate::model::{Estimate, Limit};
 use crate::op::Workload;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
+/// Timings rarely cover every operator. The others count at their bound, but only while they are
+/// the lesser part of the step: past this share its time would be more bound than prediction.
+const MOST_SHARE_AT_BOUND: f64 = 0.5;
+
 /// A step's bound on a device and, where every kernel is calibrated, its predicted time.
 ///
 /// Operators run one after another, each with its data in main memory.
@@ -45,6 +49,15 @@ struct Machine {
     bandwidth: BytesPerSecond,
     peak: FlopsPerSecond,
     memory: Option<Bytes>,
+    /// Whether a workload without a prediction may count at its bound.
+    is_fitted: bool,
+}
+
+impl Machine {
+    fn of(spec: &Spec) -> Self {
+        let (bandwidth, peak) = (spec.bandwidth(), spec.peaks()[&Unit::FmaF32]);
+        Self { bandwidth, peak, memory: spec.memory(), is_fitted: false }
+    }
 }
 
 impl Spec {
@@ -58,9 +71,7 @@ impl Spec {
     /// # Ok::<(), rooftest::Error>(())
     /// ```
     pub fn estimate_step(&self, step: &Step) -> StepEstimate {
-        let (bandwidth, peak) = (self.bandwidth(), self.peaks()[&Unit::FmaF32]);
-        let machine = Machine { bandwidth, peak, memory: self.memory() };
-        StepEstimate::new(step, &machine, |workload| Ok(self.estimate(workload)))
+        StepEstimate::new(step, &Machine::of(self), |workload| Ok(self.estimate(workload)))
             .expect("a datasheet bounds every workload")
     }
 }
@@ -69,11 +80,16 @@ impl Profile {
     /// A step's bound under the measured roofs, and its prediction. A CPU is taken on `threads`, by
     /// default the most that were calibrated.
     pub fn estimate_step(&self, step: &Step, threads: Option<usize>) -> Result<StepEstimate> {
+        if let Some(spec) = self.datasheet() {
+            let machine = Machine { is_fitted: true, ..Machine::of(spec) };
+            return StepEstimate::new(step, &machine, |workload| self.estimate(workload, threads));
+        }
         let calibration = self.calibration(threads)?;
         let roofs = &calibration.roofs;
         let (bandwidth, peak) = (roofs.fastest(Level::Dram).zip(roofs.rate(Unit::FmaF32)))
             .ok_or_else(|| Error::input("the profile needs the roofs `dram` and `fma_f32`"))?;
-        let machine = Machine { bandwidth, peak, memory: Some(calibration.device.memory_bytes) };
+        let memory = Some(calibration.device.memory_bytes);
+        let machine = Machine { bandwidth, peak, memory, is_fitted: false };
         StepEstimate::new(step, &machine, |workload| self.estimate(workload, threads))
     }
 }
@@ -92,8 +108,14 @@ impl StepEstimate {
             });
         }
         let bounds = Vec::from_iter(operators.iter().map(|one| one.bound.get()));
+        let predicted_s: f64 =
+            operators.iter().flat_map(|one| one.predicted).map(Seconds::get).sum();
+        let rest = operators.iter().filter(|one| one.predicted.is_none());
+        let rest_s: f64 = rest.map(|one| one.bound.get()).sum();
+        let fills_in = machine.is_fitted && rest_s <= MOST_SHARE_AT_BOUND * (rest_s + predicted_s);
         let part = |(one, operator): (&OperatorEstimate, &StepOperator)| {
-            operator.workload().map_or(Some(one.bound), |_| one.predicted).map(Seconds::get)
+            let may_be_bound = fills_in || operator.workload().is_none();
+            one.predicted.or(may_be_bound.then_some(one.bound)).map(Seconds::get)
         };
         let predictions: Option<Vec<f64>> =
             operators.iter().zip(step.operators()).map(part).collect();
@@ -123,6 +145,9 @@ impl StepEstimate {
 
     /// The sum of the kernels' predictions and of the bounds of the work that has no workload.
     /// There is none unless every workload has a calibrated kernel.
+    ///
+    /// Under a fitted profile, operators without timings count at their bound too, and there is
+    /// none if they would be over half of it.
     pub fn predicted(&self) -> Option<Seconds> {
         self.predicted
     }
@@ -199,7 +224,7 @@ impl OperatorEstimate {
         self.bound
     }
 
-    /// The time that rooftest's own kernel should take, if there is one and it is calibrated.
+    /// The time that its kernel should take, if there is one and it is calibrated or fitted.
     pub fn predicted(&self) -> Option<Seconds> {
         self.predicted
     }

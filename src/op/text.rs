@@ -146,6 +146,11 @@ impl<'a> Keys<'a> {
         Ok(keys)
     }
 
+    fn workload(&self, op: Op) -> Result<Workload> {
+        let format = self.format("format", Format::F32)?;
+        Workload::new(shape(op, self)?, format, self.format("act", format.default_act())?)
+    }
+
     fn get(&self, key: &str) -> Option<&'a str> {
         self.0.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
     }
@@ -181,6 +186,25 @@ impl<'a> Keys<'a> {
     }
 }
 
+impl Op {
+    /// The keys of its shape, which leave out `format` and `act`.
+    pub(crate) fn keys(self) -> &'static [&'static str] {
+        shape_keys(self)
+    }
+}
+
+impl Workload {
+    /// From keys that are the operator's own, each given once, with values in lower case.
+    pub(crate) fn from_keys(op: Op, keys: &[(&str, String)]) -> Result<Self> {
+        Keys(keys.iter().map(|(key, value)| (*key, value.as_str())).collect()).workload(op)
+    }
+
+    /// What [`Workload::from_keys`] says when it lacks this key.
+    pub(crate) fn missing_key(key: &str) -> Error {
+        missing(key)
+    }
+}
+
 impl FromStr for Workload {
     type Err = Error;
 
@@ -194,9 +218,7 @@ impl FromStr for Workload {
                 Error::input("expected op:key=value,... such as gemv:n=4096,k=4096,format=f16")
             })?;
             let op: Op = op.parse()?;
-            let keys = Keys::parse(op, keys)?;
-            let format = keys.format("format", Format::F32)?;
-            Workload::new(shape(op, &keys)?, format, keys.format("act", format.default_act())?)
+            Keys::parse(op, keys)?.workload(op)
         };
         parse().map_err(|error| error.context(format!("workload `{}`", text.trim())))
     }

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod cells;
+mod fit;
 mod fleet;
 mod junit;
 mod network;

@@ -61,7 +61,11 @@ impl fmt::Display for StepEstimate {
         }
         writeln!(f, ".\n{}", self.memory_line())?;
         write_cache(f, step)?;
-        writeln!(f, "{}", self.time_line())
+        writeln!(f, "{}", self.time_line())?;
+        self.untimed_share().map_or(Ok(()), |untimed| {
+            let untimed = share(untimed);
+            writeln!(f, "Operators without timings count at their bound, {untimed} of that; they take longer.")
+        })
     }
 }
 
@@ -137,6 +141,14 @@ impl StepEstimate {
         let (weights, activations, all) =
             (step.weight_bytes(), step.activation_bytes(), step.memory());
         format!("Memory: weights {weights}{cache} + activations {activations} = {all}, {verdict}.")
+    }
+
+    /// The part of a prediction that is only the bounds of kernels.
+    fn untimed_share(&self) -> Option<f64> {
+        self.predicted()?;
+        let kernels = self.rows().filter(|(operator, _)| operator.workload().is_some());
+        let untimed = kernels.filter(|(_, estimate)| estimate.predicted().is_none());
+        untimed.map(|(_, estimate)| estimate.share()).reduce(|a, b| a + b)
     }
 
     fn time_line(&self) -> String {

@@ -10,6 +10,12 @@ use crate::units::Bytes;
 /// The roofs, and how well each kernel's costs fit its own calibration shapes.
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(fitted) = self.fitted() {
+            let rows = fitted.families.iter();
+            let rows = rows.map(|one| [one.family.to_string(), one.shapes.len().to_string()]);
+            let families = table(["family", ">shapes"], rows);
+            writeln!(f, "{}, fitted to timings\n\n{families}", self.device_name())?;
+        }
         for calibration in self.calibrations() {
             let (device, roofs) = (&calibration.device, &calibration.roofs);
             writeln!(f, "{}{}: {}", device.id, on_threads(device.threads), device.name)?;

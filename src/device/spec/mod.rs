@@ -8,6 +8,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use self::sheet::{Figure, Mode, Sheet, Whole};
 use super::{Level, Unit};
 use crate::error::{Error, Result};
@@ -29,6 +31,29 @@ pub struct Spec {
     sheet: Sheet,
     /// `None` is the whole device at its top clocks.
     mode: Option<Mode>,
+}
+
+/// A spec inside another file, written as a spec file whose default is the mode that it is in.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct StoredSpec(pub Spec);
+
+impl StoredSpec {
+    pub(crate) fn new(spec: &Spec) -> Self {
+        let sheet = spec.sheet.with_default_mode(spec.mode());
+        Self(Spec { sheet, mode: spec.mode.clone() })
+    }
+}
+
+impl Serialize for StoredSpec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.sheet.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Spec::new(Sheet::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
 }
 
 impl Spec {
@@ -100,8 +125,7 @@ impl Spec {
         let sm_hz = |sms: Option<Whole>, mhz: Option<Figure>| {
             sms.map_or(1.0, |sms| f64::from(sms.0)) * mhz.map_or(1.0, |mhz| mhz.0 * 1e6)
         };
-        let sms = self.mode.as_ref().and_then(|mode| mode.sms).or(self.sheet.sms);
-        let now = sm_hz(sms, self.gpu_mhz().map(Figure));
+        let now = sm_hz(self.sms().map(Whole), self.gpu_mhz().map(Figure));
         let share = now / sm_hz(self.sheet.sms, self.sheet.gpu_mhz);
         let stated = self.sheet.peak_tflop_s.iter().map(|(unit, at)| (unit, at.0 * 1e12 * share));
         let derived = self.sheet.flops_per_sm_clock.iter().map(|(unit, at)| (unit, at.0 * now));
@@ -119,6 +143,10 @@ impl Spec {
             let size = sheet.size_mib.map(|size| Bytes::new((size.0 * MIB) as u64));
             Some((*level, BytesPerSecond::new(sheet.bandwidth_gb_s?.0 * 1e9), size))
         })
+    }
+
+    pub(crate) fn sms(&self) -> Option<u32> {
+        self.mode.as_ref().and_then(|mode| mode.sms).or(self.sheet.sms).map(|sms| sms.0)
     }
 
     pub(crate) fn launch(&self) -> Option<Seconds> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::device::{Level, Unit};
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ const SCHEMA: u32 = 1;
 const FIGURE_KEYS: [&str; 4] = ["sms", "gpu_mhz", "memory_gib", "bandwidth_gb_s"];
 
 /// A positive number in the unit that its key names.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub(super) struct Figure(pub f64);
 
@@ -32,7 +32,7 @@ impl TryFrom<f64> for Figure {
 }
 
 /// A positive whole number.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(try_from = "u32")]
 pub(super) struct Whole(pub u32);
 
@@ -45,48 +45,61 @@ impl TryFrom<u32> for Whole {
 }
 
 /// Figures are those of the whole device at its top clocks.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sheet {
     schema: u32,
     pub name: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// Part numbers, or their starts, as a Jetson's device tree has them.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sms: Option<Whole>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_mhz: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_gib: Option<Figure>,
     pub bandwidth_gb_s: Figure,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub bus_bits: Option<Whole>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub levels: BTreeMap<Level, LevelSheet>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub peak_tflop_s: BTreeMap<Unit, Figure>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub flops_per_sm_clock: BTreeMap<Unit, Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_us: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_mode: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub modes: Vec<Mode>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct LevelSheet {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub size_mib: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_gb_s: Option<Figure>,
 }
 
 /// A power mode. What it leaves out is as the whole device has it.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Mode {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<u32>,
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sms: Option<Whole>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_mhz: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mhz: Option<Figure>,
 }
 
@@ -122,6 +135,10 @@ impl Sheet {
             Some(given) => Err(Error::unknown("figure", given, figures).context("unconfirmed")),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn with_default_mode(&self, mode: Option<&str>) -> Self {
+        Self { default_mode: mode.map(str::to_owned), ..self.clone() }
     }
 
     pub(super) fn units(&self) -> impl Iterator<Item = Unit> {

@@ -6,6 +6,7 @@ mod calibrate;
 mod check;
 mod count;
 mod devices;
+mod fit;
 mod formats;
 mod live;
 mod model;
@@ -16,9 +17,11 @@ mod summary;
 mod sweep;
 mod target;
 
+use std::path::{Path, PathBuf};
+
 use rooftest::Workload;
 
-use crate::exit::Result;
+use crate::exit::{Failure, Result};
 use crate::output::Output;
 
 #[derive(clap::Subcommand)]
@@ -42,6 +45,8 @@ pub enum Command {
     ///
     /// Without --device or --profile it is for the first GPU found, or else cpu.
     Predict(predict::Arguments),
+    /// Make a profile from timings that anyone measured, and test it on rows that it did not fit
+    Fit(fit::Arguments),
     /// Count a whole network operator by operator, and give its memory and time on a device
     Model(model::Arguments),
     /// Measure each layer's quantisation error in a model's weights, and choose a plan
@@ -65,6 +70,7 @@ impl Command {
             Command::Bench(arguments) => bench::run(&arguments, output),
             Command::Count(arguments) => count::run(&arguments, output),
             Command::Predict(arguments) => predict::run(&arguments, output),
+            Command::Fit(arguments) => fit::run(&arguments, output),
             Command::Model(arguments) => model::run(&arguments, output),
             Command::Sensitivity(arguments) => sensitivity::run(&arguments, output),
             Command::Devices => devices::run(output),
@@ -77,4 +83,20 @@ impl Command {
 /// Parsed here and not by clap, whose message would quote the text a second time.
 fn parse_workloads(texts: &[String]) -> rooftest::Result<Vec<Workload>> {
     texts.iter().map(|text| text.parse()).collect()
+}
+
+fn check_is_no_input<'a>(
+    what: &str,
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Ok(real) = output.canonicalize() else { return Ok(()) };
+    let Some(input) = inputs.find(|input| input.canonicalize().is_ok_and(|path| path == real))
+    else {
+        return Ok(());
+    };
+    let (output, input) = (output.display(), input.display());
+    Err(Failure::Usage(format!(
+        "{output}: the {what} would overwrite the input {input}; give -o another file"
+    )))
 }

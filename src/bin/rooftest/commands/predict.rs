@@ -112,6 +112,11 @@ impl Row {
 
 fn text(report: &Report) -> String {
     let (meaning, bound, predicted) = match report.device.roofs {
+        Roofs::Datasheet if report.device.fitted => (
+            "Bounds are from the datasheet. Predictions are for the kernels that were timed.",
+            ">datasheet bound",
+            ">fitted prediction",
+        ),
         Roofs::Datasheet => (
             "A datasheet bound is not a prediction: real kernels take longer.",
             ">datasheet bound",

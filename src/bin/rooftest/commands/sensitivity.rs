@@ -1,11 +1,11 @@
 //! `sensitivity`: each layer's quantisation error in a model's weights, and a plan.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rooftest::{Analysis, Plan, Scheme};
 
 use super::target::Target;
-use crate::exit::{Exit, Failure, Result};
+use crate::exit::{Exit, Result};
 use crate::output::{Output, note};
 use crate::progress::with_reporter;
 
@@ -54,7 +54,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     if let Some(path) = &arguments.output {
         Plan::check_destination(path)?;
         let inputs = [analysis.files()?, arguments.target.files()].concat();
-        check_is_no_input(path, inputs.iter().chain(&arguments.baseline))?;
+        super::check_is_no_input("plan", path, inputs.iter().chain(&arguments.baseline))?;
     }
     let target = arguments.target.is_given().then(|| arguments.target.find()).transpose()?;
 
@@ -84,21 +84,6 @@ impl Arguments {
         }
         Ok(if self.no_safeguards { analysis.without_safeguards() } else { analysis })
     }
-}
-
-fn check_is_no_input<'a>(
-    output: &Path,
-    mut inputs: impl Iterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    let Some(input) = inputs.find(|input| input.canonicalize().is_ok_and(|path| path == real))
-    else {
-        return Ok(());
-    };
-    let (output, input) = (output.display(), input.display());
-    Err(Failure::Usage(format!(
-        "{output}: the plan would overwrite the input {input}; give -o another file"
-    )))
 }
 
 fn changes(baseline: &Plan, plan: &Plan) -> Vec<String> {

@@ -20,7 +20,7 @@ pub struct Target {
     #[arg(long, conflicts_with_all = ["profile", "threads"])]
     mode: Option<String>,
 
-    /// Predict from a profile that `calibrate` wrote, on any machine
+    /// Predict from a profile that `calibrate` or `fit` wrote, on any machine
     #[arg(long, value_name = "FILE", conflicts_with = "device")]
     profile: Option<PathBuf>,
 
@@ -46,6 +46,9 @@ pub struct Source {
     pub roofs: Roofs,
     mode: Option<String>,
     threads: Option<usize>,
+    /// Predictions are from other people's timings.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fitted: bool,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -76,7 +79,10 @@ impl Target {
                 Err(error) if error.kind() != ErrorKind::Input || name.starts_with("opencl:") => {
                     Err(error.into())
                 }
-                Err(_) => self.datasheet(find_spec(name)?),
+                Err(_) => {
+                    let others = "`cpu`, `cuda:0`, `opencl:0` or the path of a spec file";
+                    self.datasheet(find_spec(name, others)?)
+                }
             },
         }
     }
@@ -102,14 +108,12 @@ impl Target {
 }
 
 /// A catalog name is never taken for a file; `./t4` is one.
-fn find_spec(name: &str) -> Result<Spec> {
+pub fn find_spec(name: &str, also_taken: &str) -> Result<Spec> {
     let is_path = name.contains(['.', std::path::MAIN_SEPARATOR]) || Path::new(name).is_file();
     match Spec::named(name) {
         Ok(spec) => Ok(spec),
         Err(_) if is_path => Ok(Spec::load(name)?),
-        Err(error) => Err(Failure::Usage(format!(
-            "{error} (`--device` also takes `cpu`, `cuda:0`, `opencl:0` or the path of a spec file)"
-        ))),
+        Err(error) => Err(Failure::Usage(format!("{error} (`--device` also takes {also_taken})"))),
     }
 }
 
@@ -123,6 +127,13 @@ impl Found {
     pub fn gate(&self) -> Result<Gate> {
         let (gate, threads) = match self {
             Found::Live(device, threads) => (Gate::new(*device), threads),
+            Found::Ready(Estimator::Measured(profile, _)) if profile.datasheet().is_some() => {
+                return Err(Failure::Usage(
+                    "`--measure` runs rooftest's own kernels, and the profile was fitted to \
+                     timings of others; use one from `rooftest calibrate`"
+                        .into(),
+                ));
+            }
             Found::Ready(Estimator::Measured(profile, threads)) => {
                 (Gate::new(profile.device_id().parse()?).profile(profile.clone()), threads)
             }
@@ -166,11 +177,13 @@ impl Estimator {
     pub fn source(&self) -> Source {
         let (name, roofs, mode, threads) = match self {
             Estimator::Datasheet(spec) => (spec.name(), Roofs::Datasheet, spec.mode(), None),
-            Estimator::Measured(profile, threads) => {
-                (profile.device_name(), Roofs::Measured, None, *threads)
-            }
+            Estimator::Measured(profile, threads) => match profile.datasheet() {
+                Some(spec) => (spec.name(), Roofs::Datasheet, spec.mode(), None),
+                None => (profile.device_name(), Roofs::Measured, None, *threads),
+            },
         };
-        Source { name: name.to_owned(), roofs, mode: mode.map(str::to_owned), threads }
+        let fitted = matches!(self, Estimator::Measured(one, _) if one.datasheet().is_some());
+        Source { name: name.to_owned(), roofs, mode: mode.map(str::to_owned), threads, fitted }
     }
 }
 

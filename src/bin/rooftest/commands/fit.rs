@@ -1,0 +1,68 @@
+//! `fit`: a profile from timings that anyone measured.
+
+use std::path::PathBuf;
+
+use rooftest::{Device, Fit, Profile, Spec, Timings};
+
+use super::target::find_spec;
+use crate::exit::{Exit, Failure, Result};
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A CSV file with the columns op, format, the operator's keys, and time_us, time_ms or time_s
+    #[arg(value_name = "TIMINGS.csv")]
+    timings: PathBuf,
+
+    /// The catalog name or the spec file of the device that was timed
+    #[arg(long)]
+    device: String,
+
+    /// The power mode that it was in, by name or id
+    #[arg(long)]
+    mode: Option<String>,
+
+    /// Take the error on this file's rows [default: cross-validate]
+    #[arg(long, value_name = "FILE")]
+    test: Option<PathBuf>,
+
+    /// Write the profile to this YAML file, for `predict --profile` and `model --profile`
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments, output: &Output) -> Result {
+    let spec = arguments.spec()?;
+    if let Some(path) = &arguments.output {
+        Profile::check_destination(path)?;
+        let inputs = [arguments.timings.clone(), PathBuf::from(&arguments.device)];
+        super::check_is_no_input("profile", path, inputs.iter().chain(&arguments.test))?;
+    }
+    let timings = Timings::load(&arguments.timings)?;
+    let fit = match &arguments.test {
+        Some(path) => Fit::tested_on(&spec, &timings, &Timings::load(path)?)?,
+        None => Fit::new(&spec, &timings)?,
+    };
+    let mut text = fit.to_string();
+    if let Some(path) = &arguments.output {
+        fit.profile().save(path)?;
+        text += &format!("Saved as {}", path.display());
+    }
+    output.print(&fit, text)?;
+    Ok(Exit::Passed)
+}
+
+impl Arguments {
+    fn spec(&self) -> Result<Spec> {
+        let name = &self.device;
+        let is_live = ["cuda:", "opencl:"].iter().any(|api| name.starts_with(api));
+        if is_live || name.parse::<Device>().is_ok() {
+            return Err(Failure::Usage(format!(
+                "`fit` needs a datasheet, and {name} is a live device; give `--device` a name from \
+                 the catalog of `rooftest devices`, or a spec file"
+            )));
+        }
+        let spec = find_spec(name, "the path of a spec file")?;
+        Ok(self.mode.iter().try_fold(spec, |spec, mode| spec.with_mode(mode))?)
+    }
+}
