@@ -137,14 +137,19 @@ impl Profile {
         })
     }
 
-    /// The calibration that was made in this state. Any other is refused, with the difference.
-    pub(crate) fn calibration_in(&self, state: &DeviceState) -> Result<&Calibration> {
+    pub(crate) fn check_is_calibrated(&self) -> Result<()> {
         if self.fitted.is_some() {
             return Err(Error::input(
                 "the profile was fitted to timings of other kernels, so it cannot judge rooftest's \
                  own; use one from `rooftest calibrate`",
             ));
         }
+        Ok(())
+    }
+
+    /// The calibration that was made in this state. Any other is refused, with the difference.
+    pub(crate) fn calibration_in(&self, state: &DeviceState) -> Result<&Calibration> {
+        self.check_is_calibrated()?;
         let same_threads = self.calibration(state.threads);
         let made = &same_threads.clone().or_else(|_| self.calibration(None))?.device;
         let mut differences = Vec::new();

@@ -108,6 +108,7 @@ impl Gate {
     /// Checks these cases. It waits for any other process that is timing on this machine.
     pub fn check(&self, cases: &[Case]) -> Result<Run> {
         check_tolerance(self.tolerance)?;
+        self.profile.iter().try_for_each(Profile::check_is_calibrated)?;
         if let Some(case) = cases.iter().find(|case| !case.is_on(&self.device.to_string())) {
             return Err(Error::input(format!("{} is no case of {}", case.name, self.device)));
         }

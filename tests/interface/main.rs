@@ -5,6 +5,7 @@ mod bounds;
 #[cfg(feature = "cli")]
 mod commands;
 mod counts;
+mod fit;
 mod networks;
 mod sensitivity;
 mod workload_text;
