@@ -6,6 +6,8 @@ mod bounds;
 mod commands;
 mod counts;
 mod fit;
+#[cfg(feature = "cli")]
+mod hardware_ci;
 mod networks;
 mod sensitivity;
 mod workload_text;
