@@ -10,6 +10,7 @@ mod error;
 #[cfg(feature = "cli")]
 mod explore;
 mod file;
+mod fit;
 mod format;
 mod gate;
 mod model;
@@ -27,6 +28,7 @@ pub use device::{DeviceStatus, Profile, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "cli")]
 pub use explore::Explorer;
+pub use fit::{Fit, Timings};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{
     Baseline, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome, Run, Suite, Timing,

@@ -100,6 +100,7 @@ impl DeviceTests {
         let record = folder.join(self.record_name());
         run.save(&record)?;
         run.save_junit(record.with_extension("xml"))?;
+        run.save_html(record.with_extension("html"))?;
         Fleet::new().with(&self.prefix, run).save_markdown(record.with_extension("md"))
     }
 

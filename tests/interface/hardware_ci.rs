@@ -51,6 +51,8 @@ fn summary_names_a_row_by_its_file_and_has_no_verdict_without_every_board() {
 #[case("", "check --device cpu --junit no/folder.xml", "no/folder.xml")]
 #[case("", "check --device cpu --markdown no/folder.md", "no/folder.md")]
 #[case("schema: 1\ndevices: []", "check --device cpu --baseline f.yaml", "has nothing for")]
+#[case(BASELINE, "check --baseline f.yaml --markdown f.yaml", "would overwrite")]
+#[case("", "check --device cpu --junit x --markdown x", "would overwrite")]
 #[case("", "model gpt2 --device t4 --measure", "needs a live device")]
 #[case("", "model llama-3-70b --batch 4096 --context 8192 --device cpu --measure", "of memory")]
 fn bad_input_is_refused(#[case] file: &str, #[case] arguments: &str, #[case] cause: &str) {

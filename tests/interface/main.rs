@@ -5,6 +5,7 @@ mod bounds;
 #[cfg(feature = "cli")]
 mod commands;
 mod counts;
+mod fit;
 #[cfg(feature = "cli")]
 mod hardware_ci;
 mod networks;

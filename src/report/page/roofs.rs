@@ -43,6 +43,9 @@ impl Roofs {
     }
 
     pub(crate) fn of_profile(profile: &Profile, threads: Option<usize>) -> Result<Self> {
+        if let Some(datasheet) = profile.datasheet() {
+            return Ok(Self::of_spec(datasheet));
+        }
         profile.calibration(threads).map(|one| Self::measured(&one.device, &one.roofs))
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rooftest::{Baseline, Fleet, Gate, Profile, Suite};
 
-use super::destination::Html;
+use super::destination::{Html, check_is_no_input};
 use super::live::Live;
 use crate::exit::Result;
 use crate::output::Output;
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 
-    /// Write a summary in Markdown, as for $GITHUB_STEP_SUMMARY
+    /// Write a summary in Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
 
@@ -58,10 +58,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     };
     let profile = arguments.profile.as_ref().map(Profile::load).transpose()?;
     let baseline = arguments.baseline.as_ref().map(Baseline::load).transpose()?;
-    arguments.junit.iter().chain(&arguments.markdown).try_for_each(Profile::check_destination)?;
-    arguments
-        .html
-        .check(arguments.profile.iter().chain(&arguments.baseline).chain([&arguments.suite]))?;
+    arguments.check_destinations()?;
     let gate = arguments.live.gate()?.tolerance(arguments.tolerance).strict(arguments.strict);
     let gate = profile.into_iter().fold(gate, Gate::profile);
     let gate = baseline.into_iter().fold(gate, Gate::baseline);
@@ -72,4 +69,18 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     arguments.markdown.iter().try_for_each(|path| fleet.save_markdown(path))?;
     arguments.html.save(|page| Ok(page.run(&run)))?;
     Ok(run.outcome().into())
+}
+
+impl Arguments {
+    fn check_destinations(&self) -> Result<()> {
+        let mut others =
+            Vec::from_iter(self.profile.iter().chain(&self.baseline).chain([&self.suite]));
+        for (path, flag) in [(&self.junit, "--junit"), (&self.markdown, "--markdown")] {
+            let Some(path) = path else { continue };
+            Profile::check_destination(path)?;
+            check_is_no_input(path, "results", flag, others.iter().copied())?;
+            others.push(path);
+        }
+        self.html.check(others)
+    }
 }

@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         explorer = explorer.profile(&Profile::load(path)?);
     }
     if let Some(name) = &arguments.device {
-        explorer = explorer.spec(find_spec(name)?);
+        explorer = explorer.spec(find_spec(name, "the path of a spec file")?);
     }
     if let Some(network) = &arguments.network {
         explorer = explorer.network(Network::load(network)?);

@@ -8,6 +8,7 @@ mod count;
 mod destination;
 mod devices;
 mod explore;
+mod fit;
 mod formats;
 mod live;
 mod model;
@@ -45,6 +46,8 @@ pub enum Command {
     ///
     /// Without --device or --profile it is for the first GPU found, or else cpu.
     Predict(predict::Arguments),
+    /// Make a profile from timings that anyone measured, and test it on rows that it did not fit
+    Fit(fit::Arguments),
     /// Count a whole network operator by operator, and give its memory and time on a device
     Model(model::Arguments),
     /// Measure each layer's quantisation error in a model's weights, and choose a plan
@@ -72,6 +75,7 @@ impl Command {
             Command::Bench(arguments) => bench::run(&arguments, output),
             Command::Count(arguments) => count::run(&arguments, output),
             Command::Predict(arguments) => predict::run(&arguments, output),
+            Command::Fit(arguments) => fit::run(&arguments, output),
             Command::Model(arguments) => model::run(&arguments, output),
             Command::Sensitivity(arguments) => sensitivity::run(&arguments, output),
             Command::Report(arguments) => report::run(&arguments, output),
