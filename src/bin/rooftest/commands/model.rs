@@ -150,7 +150,8 @@ struct RowTimes<'a> {
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let step = Network::load(&arguments.network)?.step(&arguments.setting()?)?;
     let (html, files) = (&arguments.html, arguments.target.files());
-    html.check(files.iter().chain([&arguments.network]).chain(&arguments.plan))?;
+    let config = arguments.network.join("config.json");
+    html.check(files.iter().chain([&arguments.network, &config]).chain(&arguments.plan))?;
     if arguments.measure {
         return measure(&step, arguments.target.find()?, html, output);
     }
