@@ -107,6 +107,8 @@ const CONV2D: &[&str] = &[
     "c_in=129,h=3,w=3,c_out=33,kernel=3,pad=1,bias=1",
     "batch=3,c_in=6,h=13,w=17,c_out=10,kernel=3x5,stride=2x3,pad=1x2,dilation=2x1,groups=2,bias=1",
     "c_in=64,h=6,w=6,c_out=96,kernel=3,pad=1,groups=4,bias=1",
+    "c_in=171,h=3,w=8,c_out=171,kernel=3,pad=1,groups=171",
+    "c_in=168,h=4,w=7,c_out=168,kernel=3,stride=2,pad=1,groups=168,bias=1",
     // Some outputs see nothing but padding.
     "c_in=8,h=2,w=3,c_out=4,kernel=2,pad=3,bias=1",
     // Patches that do not overlap, as in a vision transformer.

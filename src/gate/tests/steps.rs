@@ -84,10 +84,11 @@ fn a_step_with_a_wrong_kernel_fails_untimed_and_names_it() {
     assert_eq!(device.log.borrow().now_s, 0.0);
 }
 
-/// The weights are 853,248 bytes, and the largest call's activations 8,000: 0.82135 MiB.
+/// The weights are 853,248 bytes, and the largest call's activations 8,000: 0.82135 MiB. The work
+/// without a kernel adds 7.6 us.
 #[rstest]
 #[case("time_budget_ms: 1.13, memory_budget_mib: 0.822", "pass: ")]
-#[case("time_budget_ms: 1.11", "fail: takes 1.12 ms, over its budget of 1.11 ms")]
+#[case("time_budget_ms: 1.11", "fail: takes 1.13 ms, over its budget of 1.11 ms")]
 #[case("memory_budget_mib: 0.821", "fail: needs 861 kB of memory, 368 B over its budget")]
 fn a_step_fails_past_a_budget(#[case] keys: &str, #[case] finding: &str) {
     assert_says(check_step(&steady(), keys), finding);
