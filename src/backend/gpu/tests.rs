@@ -205,7 +205,7 @@ fn a_gemm_reads_again_what_l2_cannot_keep() {
 #[case("attention:heads=1,q_len=1,kv_len=3000000000,head_dim=1")]
 #[case("attention:heads=70000,q_len=70000,kv_len=1,head_dim=1,fused=0")]
 #[case("conv2d:c_in=8,h=70000,w=70000,c_out=1,kernel=1,stride=1000")]
-#[case("conv2d:c_in=2,h=1,w=1,c_out=2,kernel=1,stride=4000000000,pad=4000000000,groups=2")]
+#[case("conv2d:c_in=1,h=1,w=2147480000,c_out=1,kernel=1,stride=65536,pad=65536")]
 fn a_shape_past_32_bit_indices_is_refused(
     #[case] text: &str,
     #[values(H100, POCL)] device: Capabilities,
