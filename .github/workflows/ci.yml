@@ -28,6 +28,7 @@ jobs:
           - nvrtc
           - consumer
           - oldest_rust aarch64
+          - aarch64_units
     steps:
       - uses: actions/checkout@v4
         with:
