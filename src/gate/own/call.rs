@@ -106,11 +106,12 @@ impl<'a> Call<'a> {
         if self.is_cold { count.clamp(1, MOST_COPIES) } else { 1 }
     }
 
-    /// Makes the copies and runs each, so that their pages exist before any is timed.
-    pub(super) fn prepare(&mut self, cold: Bytes) -> Result<()> {
+    /// Makes one of `parts` parts of the copies, the last of which runs them all, so that their pages
+    /// exist before any is timed.
+    pub(super) fn prepare(&mut self, cold: Bytes, part: u64, parts: u64) -> Result<()> {
         let count = self.copy_count(cold);
-        self.copies.make(count);
-        self.sample(count as u32).map(drop)
+        self.copies.make(count * (part + 1) / parts - count * part / parts);
+        if part + 1 == parts { self.sample(count as u32).map(drop) } else { Ok(()) }
     }
 
     pub(super) fn sample(&mut self, calls: u32) -> Result<Sample> {

@@ -142,6 +142,11 @@ impl KernelTest<'_> {
         if !size.is_gpu() && needed > free {
             return Err(Error::input(format!("its cold data needs {needed}, and {free} is free")));
         }
-        self.cases.iter_mut().chain(&mut self.calibration).try_for_each(|call| call.prepare(cold))
+        // In turns, since the first pages that the system hands out may be the most scattered.
+        const PARTS: u64 = 32;
+        (0..PARTS).try_for_each(|part| {
+            let mut calls = self.cases.iter_mut().chain(&mut self.calibration);
+            calls.try_for_each(|call| call.prepare(cold, part, PARTS))
+        })
     }
 }
