@@ -7,6 +7,8 @@ use crate::op::{Family, Workload};
 use crate::timing::Sample;
 use crate::units::Bytes;
 
+pub(crate) const PEER_PREFIX: &str = "peer ";
+
 /// Something to time.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Job {
@@ -45,10 +47,10 @@ pub(crate) trait Backend {
     /// The variants of these families, compiled and ready. A family without kernels adds none.
     fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>>;
 
-    /// The vendor's library in the place of `kernel`, to be run and timed like it, if the library
-    /// is installed and does the same job.
-    fn peer(&self, _kernel: &Kernel, _workload: &Workload) -> Option<Kernel> {
-        None
+    /// Installed libraries that do the same job in the place of `kernel`, to be run and timed like it.
+    /// The name of each variant starts with [`PEER_PREFIX`].
+    fn peers(&self, _kernel: &Kernel, _workload: &Workload) -> Result<Vec<Kernel>> {
+        Ok(Vec::new())
     }
 
     /// The naive one of `kernels`, if there is one and the workload is small enough to time it on.

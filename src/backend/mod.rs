@@ -12,5 +12,5 @@ mod open;
 mod runs;
 
 pub use conformance::{SelfCheck, SelfTest};
-pub(crate) use interface::{Backend, Job, Request, StepJob};
+pub(crate) use interface::{Backend, Job, PEER_PREFIX, Request, StepJob};
 pub use open::Device;

@@ -1,4 +1,4 @@
-//! Times our kernels beside the probes and the vendor's library, in the same shuffled rounds.
+//! Times our kernels beside the probes and other libraries, in the same shuffled rounds.
 //!
 //! It gives ratios and no verdict: speed is a goal, where the gate's assertions are promises.
 
@@ -7,17 +7,18 @@ use serde::Serialize;
 use super::plan::Plan;
 use super::sampler::{Paces, ROUNDS, Sampler};
 use super::session::NEVER_SETTLED;
-use crate::backend::Backend;
+use crate::backend::{Backend, PEER_PREFIX};
 use crate::device::{DeviceState, Kernel, MeasuredRoofs, Unit};
 use crate::error::{Error, Result};
+use crate::format::Tensor;
 use crate::op::{Family, Workload};
 use crate::timing::{Estimate, Screened};
 use crate::units::Seconds;
 
 const SCHEMA: u32 = 1;
 
-/// Each workload's time, its share of the measured roof, and its speed against the vendor's
-/// library. It serialises as `bench --json` prints it, and displays as a table.
+/// Each workload's time, its share of the measured roof, and its speed against other
+/// libraries. It serialises as `bench --json` prints it, and displays as a table.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Benchmark {
     schema: u32,
@@ -33,16 +34,27 @@ pub(crate) struct Row {
     pub measured_s: Option<Seconds>,
     pub bound_s: Option<Seconds>,
     pub roof_fraction: Option<f64>,
+    /// The fastest of `peers`, whose figures follow.
     pub peer: Option<String>,
     pub peer_s: Option<Seconds>,
-    /// The median over the rounds of the peer's time over ours: above 1, ours is faster.
     pub speed_over_peer: Option<f64>,
-    /// The same against the naive kernel, where a device has one.
+    pub peers: Vec<Peer>,
+    /// Against the naive kernel, where a device has one.
     pub speed_over_naive: Option<f64>,
 }
 
-/// A workload, our kernel for it, any peer, and any naive kernel.
-type Entry<'a> = (&'a Workload, &'a Kernel, Option<Kernel>, Option<&'a Kernel>);
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct Peer {
+    name: String,
+    measured_s: Option<Seconds>,
+    /// The median over the rounds of the peer's time over ours: above 1, ours is faster.
+    speed_over_peer: Option<f64>,
+}
+
+/// A workload, our kernel for it, its peers, and any naive kernel.
+type Entry<'a> = (&'a Workload, &'a Kernel, Vec<Kernel>, Option<&'a Kernel>);
+/// The jobs of those kernels.
+type Jobs = (usize, Vec<usize>, Option<usize>);
 
 impl Benchmark {
     pub(super) fn run(
@@ -68,17 +80,10 @@ impl Benchmark {
             let kernel = Kernel::select(&kernels, workload).ok_or_else(|| {
                 Error::input(format!("{} has no kernel for {workload}", device.id))
             })?;
-            let peer = backend.peer(kernel, workload);
-            let naive = backend.yardstick(&kernels, workload);
-            let inputs = workload.seeded_inputs()?;
-            for one in [kernel].into_iter().chain(&peer).chain(naive) {
-                (workload.verify(&inputs, &backend.run(one, workload, &inputs)?)).map_err(
-                    |wrong| {
-                        Error::device(format!("{workload}: `{}` is wrong: {wrong}", one.variant))
-                    },
-                )?;
-            }
-            entries.push((workload, kernel, peer, naive));
+            let peers = backend.peers(kernel, workload)?;
+            let entry = (workload, kernel, peers, backend.yardstick(&kernels, workload));
+            verify(backend, &entry)?;
+            entries.push(entry);
         }
         let (mut rows, mut paces) = (Vec::new(), Paces::new());
         for family in families {
@@ -92,6 +97,32 @@ impl Benchmark {
     }
 }
 
+fn verify(backend: &mut dyn Backend, (workload, kernel, peers, naive): &Entry) -> Result<()> {
+    let inputs = workload.seeded_inputs()?;
+    let ours = backend.run(kernel, workload, &inputs)?;
+    let wrong =
+        |one: &Kernel, why| Error::device(format!("{workload}: `{}` is wrong: {why}", one.variant));
+    workload.verify(&inputs, &ours).map_err(|why| wrong(kernel, why))?;
+    for other in peers.iter().chain(*naive) {
+        let theirs = backend.run(other, workload, &inputs)?;
+        match workload.verify(&inputs, &theirs) {
+            // The reference quantises x exactly as we do, and a peer may round its scales.
+            Err(_) if workload.format().has_integer_codes() && nearly_agree(&ours, &theirs) => {}
+            checked => checked.map_err(|why| wrong(other, why))?,
+        }
+    }
+    Ok(())
+}
+
+/// Whether no element differs by more than a hundredth of their root mean square.
+fn nearly_agree(ours: &Tensor, theirs: &Tensor) -> bool {
+    let values =
+        |tensor: &Tensor| (0..tensor.rows()).flat_map(|row| tensor.row_values(row)).collect();
+    let (ours, theirs): (Vec<f64>, Vec<f64>) = (values(ours), values(theirs));
+    let mean_square = ours.iter().map(|value| value * value).sum::<f64>() / ours.len() as f64;
+    ours.iter().zip(theirs).all(|(own, other)| (own - other).abs() <= 0.01 * mean_square.sqrt())
+}
+
 fn time_family(
     backend: &mut dyn Backend,
     entries: &[&Entry],
@@ -99,11 +130,11 @@ fn time_family(
 ) -> Result<Vec<Row>> {
     let units: Vec<Unit> = entries.iter().map(|entry| entry.1.unit).collect();
     let mut plan = Plan::for_units(&backend.probes(), &units)?;
-    let add = |(workload, kernel, peer, naive): &&Entry| {
-        let ours = plan.add(kernel, workload);
-        (ours, [peer.as_ref(), *naive].map(|other| Some(plan.add(other?, workload))))
+    let add = |(workload, kernel, peers, naive): &&Entry| {
+        let mut add = |kernel| plan.add(kernel, workload);
+        (add(kernel), peers.iter().map(&mut add).collect(), naive.map(add))
     };
-    let jobs: Vec<(usize, [Option<usize>; 2])> = entries.iter().map(add).collect();
+    let jobs: Vec<Jobs> = entries.iter().map(add).collect();
     let size = backend.state().size;
     let mut sampler = Sampler::prepare(backend, &plan, size)?;
     if !sampler.warm_up(paces)? {
@@ -115,18 +146,27 @@ fn time_family(
 }
 
 fn row(
-    (workload, kernel, peer, _): &Entry,
-    (ours, [theirs, naive]): (usize, [Option<usize>; 2]),
+    (workload, kernel, peers, _): &Entry,
+    (ours, theirs, naive): Jobs,
     samples: &Screened,
     roofs: &MeasuredRoofs,
 ) -> Row {
     let time = |job| sure_median(samples.clean_times(job)).map(Seconds::new);
     let measured_s = time(ours);
     let bound_s = roofs.bound(workload, kernel.unit);
-    let speed_over = |other: Option<usize>| {
-        let ratio = |round| Some(samples.clean(round, other?)? / samples.clean(round, ours)?);
+    let speed_over = |other: usize| {
+        let ratio = |round| Some(samples.clean(round, other)? / samples.clean(round, ours)?);
         sure_median((0..samples.rounds()).filter_map(ratio))
     };
+    let peer = |(peer, job): (&Kernel, usize)| Peer {
+        name: peer.variant.trim_start_matches(PEER_PREFIX).to_owned(),
+        measured_s: time(job),
+        speed_over_peer: speed_over(job),
+    };
+    let peers: Vec<Peer> = peers.iter().zip(theirs).map(peer).collect();
+    // A peer with too few clean samples may be the fastest, so it then stands in the row.
+    let speed = |peer: &Peer| peer.speed_over_peer.unwrap_or(0.0);
+    let fastest = peers.iter().min_by(|a, b| speed(a).total_cmp(&speed(b)));
     Row {
         workload: (*workload).clone(),
         variant: kernel.variant.clone(),
@@ -134,14 +174,30 @@ fn row(
         measured_s,
         bound_s,
         roof_fraction: bound_s.zip(measured_s).map(|(bound, time)| bound / time),
-        peer: peer.as_ref().map(|peer| peer.variant.clone()),
-        peer_s: theirs.and_then(time),
-        speed_over_peer: speed_over(theirs),
-        speed_over_naive: speed_over(naive),
+        peer: fastest.map(|peer| peer.name.clone()),
+        peer_s: fastest.and_then(|peer| peer.measured_s),
+        speed_over_peer: fastest.and_then(|peer| peer.speed_over_peer),
+        speed_over_naive: naive.and_then(speed_over),
+        peers,
     }
 }
 
 /// `None` of too few values for the gate to judge by.
 fn sure_median(values: impl Iterator<Item = f64>) -> Option<f64> {
     Estimate::of(&Vec::from_iter(values)).map(|estimate| estimate.median)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::Format;
+
+    #[test]
+    fn one_wrong_or_unwritten_element_is_no_agreement() {
+        let row = |last| Tensor::encoded(Format::F32, &[10.0, -10.0, 10.0, last], 4).unwrap();
+        let agree = [10.09, 10.11, f32::MAX].map(|last| nearly_agree(&row(10.0), &row(last)));
+        assert_eq!(agree, [true, false, false]);
+        let unwritten = Tensor::from_codes(Format::F32, 1, 4, vec![0xff; 16]).unwrap();
+        assert!(!nearly_agree(&row(10.0), &unwritten));
+    }
 }

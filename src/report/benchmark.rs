@@ -8,6 +8,7 @@ use crate::gate::Benchmark;
 
 impl fmt::Display for Benchmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let has_peers = self.rows.iter().any(|row| row.peer.is_some());
         let headings = [
             "workload",
             "kernel",
@@ -15,8 +16,8 @@ impl fmt::Display for Benchmark {
             ">bandwidth",
             ">rate",
             ">roof",
-            ">peer",
             ">speed",
+            "fastest peer",
             ">over naive",
         ];
         let rows = self.rows.iter().map(|row| {
@@ -28,18 +29,16 @@ impl fmt::Display for Benchmark {
                 or_dash(row.measured_s.map(|time| cost.bytes() / time)),
                 or_dash(row.measured_s.map(|time| cost.flops() / time)),
                 percent(row.roof_fraction),
-                or_dash(row.peer_s),
                 or_dash(row.speed_over_peer.map(|ratio| format!("{ratio:.2}x"))),
+                or_dash(row.peer.as_ref()),
                 or_dash(row.speed_over_naive.map(|ratio| format!("{ratio:.1}x"))),
             ]
         });
         let (device, table) = (&self.device, table(headings, rows));
         writeln!(f, "{}: {}{}\n\n{table}\n", device.id, device.name, on_threads(device.threads))?;
-        match self.rows.iter().find_map(|row| row.peer.as_ref()) {
-            Some(peer) => {
-                write!(f, "The peer is the {peer}; at a speed above 1.00x, ours is faster.")
-            }
-            None => write!(f, "No peer library was found that runs these workloads."),
-        }
+        f.write_str(match has_peers {
+            true => "Speed is the fastest peer's time over ours: above 1.00x, ours is faster.",
+            false => "No peer library was found that runs these workloads.",
+        })
     }
 }

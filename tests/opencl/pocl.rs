@@ -54,5 +54,5 @@ fn clblast_does_the_same_job_as_our_kernels() {
     }
     assert_eq!(code, Some(0), "{error}");
     let rows = serde_json::from_str::<Value>(&output).unwrap()["rows"].take();
-    assert_eq!([&rows[0]["peer"], &rows[1]["peer"]], ["vendor's CLBlast"; 2]);
+    assert_eq!([&rows[0]["peer"], &rows[1]["peer"]], ["CLBlast"; 2]);
 }

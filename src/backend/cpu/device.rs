@@ -11,9 +11,9 @@ use super::probes::Probes;
 use super::program::{Needs, Program};
 use super::topology::Topology;
 use super::workers::Workers;
-use super::{guarded, kernels, self_test};
+use super::{guarded, kernels, peers, self_test};
 use crate::backend::jetson::Jetson;
-use crate::backend::{Backend, Job, Request, host_memory};
+use crate::backend::{Backend, Job, PEER_PREFIX, Request, host_memory};
 use crate::device::{DeviceSize, DeviceState, Kernel, Probe};
 use crate::error::{Error, Result};
 use crate::format::Tensor;
@@ -22,7 +22,7 @@ use crate::timing::Sample;
 use crate::units::Bytes;
 
 /// Raised whenever a kernel's speed changes, so that older profiles are refused.
-const KERNEL_VERSION: u32 = 4;
+const KERNEL_VERSION: u32 = 5;
 
 /// A pool is this many times the caches. With less than 3, a part of it stays cached.
 const COLD_CACHE_MULTIPLE: usize = 4;
@@ -71,7 +71,13 @@ impl Cpu {
     }
 
     fn program(&self, kernel: &Kernel, workload: &Workload) -> Result<Box<dyn Program>> {
-        kernels::program(self.set, self.cpus.len(), kernel, workload)
+        if !kernel.variant.starts_with(PEER_PREFIX) {
+            return kernels::program(self.set, self.cpus.len(), kernel, workload);
+        }
+        let mut peers = peers::peers(workload, &self.cpus)?.into_iter();
+        let peer = peers.find(|(name, _)| kernel.variant[PEER_PREFIX.len()..] == *name);
+        let missing = || Error::device(format!("{} does not run `{workload}`", kernel.variant));
+        peer.map(|(_, program)| program).ok_or_else(missing)
     }
 }
 
@@ -124,6 +130,12 @@ impl Backend for Cpu {
         Ok(families.iter().flat_map(variants).collect())
     }
 
+    fn peers(&self, kernel: &Kernel, workload: &Workload) -> Result<Vec<Kernel>> {
+        let named =
+            |(name, _)| Kernel { variant: format!("{PEER_PREFIX}{name}"), ..kernel.clone() };
+        Ok(peers::peers(workload, &self.cpus)?.into_iter().map(named).collect())
+    }
+
     fn probes(&self) -> Vec<Probe> {
         self.probes.list()
     }
@@ -146,9 +158,14 @@ impl Backend for Cpu {
 
     fn run(&mut self, kernel: &Kernel, workload: &Workload, inputs: &[Tensor]) -> Result<Tensor> {
         let program = self.program(kernel, workload)?;
-        let codes = guarded::call_once(&*program, inputs, &mut self.workers)?;
-        let output = workload.output();
-        Tensor::from_codes(output.format, output.rows as usize, output.cols as usize, codes)
+        let mut run = || {
+            let bytes = guarded::call_once(&*program, inputs, &mut self.workers)?;
+            program.read_output(workload, inputs, bytes)
+        };
+        match program.team() {
+            Some(team) => team.while_awake(run),
+            None => run(),
+        }
     }
 
     fn prepare(&mut self, jobs: &[Job]) -> Result<()> {

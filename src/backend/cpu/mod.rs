@@ -8,6 +8,7 @@ mod guarded;
 mod indices;
 mod isa;
 mod kernels;
+mod peers;
 mod pools;
 mod prepared;
 mod probes;

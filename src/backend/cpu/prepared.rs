@@ -62,6 +62,12 @@ impl Prepared {
         if self.programs.iter().any(|(program, ..)| program.is_timed_warm()) {
             call(workers);
         }
-        Ok(stopwatch::sample(workers, calls, call))
+        let Some(team) = self.programs[0].0.team() else {
+            return Ok(stopwatch::sample(workers, None, calls, call));
+        };
+        workers.set_spinning(false);
+        let sample = team.while_awake(|| stopwatch::sample(workers, Some(team), calls, call));
+        workers.set_spinning(true);
+        Ok(sample)
     }
 }

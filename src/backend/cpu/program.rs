@@ -1,7 +1,10 @@
 //! A kernel or a probe, bound to one shape and ready to be called.
 
+use super::peers::Team;
 use super::workers::Workers;
+use crate::error::Result;
 use crate::format::Tensor;
+use crate::op::Workload;
 
 pub(super) const MOST_INPUTS: usize = 4;
 
@@ -51,6 +54,17 @@ pub(super) trait Program: Sync {
         copy_rows(&tensors[index], to);
     }
 
+    /// The workload's output, from the bytes that a call on these inputs wrote.
+    fn read_output(&self, workload: &Workload, _: &[Tensor], bytes: Vec<u8>) -> Result<Tensor> {
+        let output = workload.output();
+        Tensor::from_codes(output.format, output.rows as usize, output.cols as usize, bytes)
+    }
+
+    /// The threads of another library. [`Program::run`] is then called once, and shares out the work.
+    fn team(&self) -> Option<&Team> {
+        None
+    }
+
     /// The most that [`Program::indices`] can give, known without making them.
     fn most_indices(&self) -> usize {
         0
@@ -82,6 +96,10 @@ pub(super) trait Program: Sync {
     /// # Safety
     /// `operands` meet [`Program::needs`], and the program was made for this many workers.
     unsafe fn call(&self, operands: &Operands, workers: &mut Workers) {
+        if self.team().is_some() {
+            // SAFETY: the caller's contract is the same.
+            return unsafe { self.run(operands, 0, 0) };
+        }
         for phase in 0..self.phases() {
             // SAFETY: `each` returns only when every thread has ended the phase.
             workers.each(&|thread| unsafe { self.run(operands, thread, phase) });

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::peers::Team;
 use super::system::{thread_cpu_time, thread_waits};
 use super::workers::Workers;
 use crate::timing::{Disturbance, Sample};
@@ -52,18 +53,21 @@ impl ThreadWatch {
     }
 }
 
-/// One sample of `calls` calls of `call`.
+/// One sample of `calls` calls of `call`, which runs on the workers unless it has a team.
 pub(super) fn sample(
     workers: &mut Workers,
+    team: Option<&Team>,
     calls: u32,
     mut call: impl FnMut(&mut Workers),
 ) -> Sample {
-    let starts = read_each(workers);
+    let starts = read_each(workers, team);
     let start = Instant::now();
     (0..calls).for_each(|_| call(workers));
     let elapsed = start.elapsed();
-    let preempted =
-        read_each(workers).iter().zip(starts).any(|(end, start)| end.was_preempted_since(start));
+    let preempted = read_each(workers, team)
+        .iter()
+        .zip(starts)
+        .any(|(end, start)| end.was_preempted_since(start));
     Sample {
         time: Seconds::new(elapsed.as_secs_f64() / f64::from(calls.max(1))),
         clock_hz: None,
@@ -71,15 +75,19 @@ pub(super) fn sample(
     }
 }
 
-fn read_each(workers: &mut Workers) -> Vec<Reading> {
+fn read_each(workers: &mut Workers, team: Option<&Team>) -> Vec<Reading> {
     let slots: Vec<Mutex<Option<Reading>>> =
         (0..workers.count()).map(|_| Mutex::default()).collect();
-    workers.each(&|thread| {
+    let read = |thread: usize| {
         let reading = Reading::now();
         if let Ok(mut slot) = slots[thread].lock() {
             *slot = Some(reading);
         }
-    });
+    };
+    match team {
+        Some(team) => team.each(&read),
+        None => workers.each(&read),
+    }
     slots.into_iter().filter_map(|slot| slot.into_inner().ok()?).collect()
 }
 

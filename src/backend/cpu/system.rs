@@ -37,7 +37,7 @@ pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
 }
 
 #[cfg(target_os = "linux")]
-fn allow_cpus(cpus: &[usize]) {
+pub(super) fn allow_cpus(cpus: &[usize]) {
     // SAFETY: all zeros is an empty set, and its true size is passed with it.
     unsafe {
         let mut set: libc::cpu_set_t = std::mem::zeroed();
@@ -86,7 +86,7 @@ pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn allow_cpus(_: &[usize]) {}
+pub(super) fn allow_cpus(_: &[usize]) {}
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn prefer_huge_pages(_: *mut u8, _: usize) {}

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use super::system::Pinned;
 use crate::error::{Error, Result};
 
-type Task<'a> = &'a (dyn Fn(usize) + Sync);
+pub(super) type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// On cache lines of its own, so that spinning on it slows no other thread.
 #[derive(Default)]

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use super::driver::{Capabilities, Class, Dialect, Driver};
-use super::launches::{self, PEER_PREFIX, TEAM_SHARED_BYTES};
+use super::launches::{self, TEAM_SHARED_BYTES};
 use super::plan::{Content, Functions, Plan};
 use super::pool::{Pool, cold_bytes, ring_sizes};
 use super::prepared::Prepared;
 use super::sampler::{Order, Sampler, check_timer};
 use super::variants::{NAIVE, Variant, candidate_tiles, size, variants};
 use super::{probes, search, transfer};
-use crate::backend::{Backend, Job, Request, host_memory};
+use crate::backend::{Backend, Job, PEER_PREFIX, Request, host_memory};
 use crate::device::schedule::Schedule;
 use crate::device::schedule::gpu::{ATTENTION_THREADS, GpuSchedule, row_chunks};
 use crate::device::{DeviceState, Kernel, Probe};
@@ -201,9 +201,9 @@ impl<D: Driver> Backend for Gpu<D> {
         all.into_iter().map(|(family, variant)| self.with_occupancy(family, variant)).collect()
     }
 
-    fn peer(&self, kernel: &Kernel, workload: &Workload) -> Option<Kernel> {
-        let variant = format!("{PEER_PREFIX}{}", self.driver.peer(workload)?);
-        Some(Kernel { variant, ..kernel.clone() })
+    fn peers(&self, kernel: &Kernel, workload: &Workload) -> Result<Vec<Kernel>> {
+        let named = |name| Kernel { variant: format!("{PEER_PREFIX}{name}"), ..kernel.clone() };
+        Ok(self.driver.peer(workload).into_iter().map(named).collect())
     }
 
     fn yardstick<'a>(&self, kernels: &'a [Kernel], workload: &Workload) -> Option<&'a Kernel> {

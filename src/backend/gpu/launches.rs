@@ -11,6 +11,7 @@ use blocks::{Planes, is_decoded, quantises_blocks};
 use super::plan::{Content, Parameter, Plan, index};
 use super::program::Program;
 use super::sparse::Indices;
+use crate::backend::PEER_PREFIX;
 use crate::device::Kernel;
 use crate::device::schedule::Schedule;
 use crate::device::schedule::gpu::{
@@ -23,8 +24,6 @@ use crate::op::{
     Workload,
 };
 
-/// Begins the name of the vendor's library where it stands in for one of our variants.
-pub(super) const PEER_PREFIX: &str = "vendor's ";
 const F32_BYTES: u64 = 4;
 /// The largest of the `Summary` types in kernels/rows/.
 const SUMMARY_BYTES: u64 = 16;
