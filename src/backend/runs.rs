@@ -44,15 +44,18 @@ impl Layout {
         }
     }
 
+    #[inline]
     pub fn rows(&self, pass: usize) -> Range<usize> {
         share(self.shape.m as usize, self.passes, pass)
     }
 
+    #[inline]
     pub fn depths(&self, block: usize) -> Range<usize> {
         share(self.shape.k as usize, self.blocks, block)
     }
 
     /// Where the three parts of [`Layout::indices`] start, and the most that there can be in all.
+    #[inline]
     pub fn bounds(&self) -> [usize; 4] {
         let columns = self.passes.saturating_mul(self.blocks).saturating_add(1);
         let runs = columns.saturating_add(self.nonzeros);

@@ -147,6 +147,7 @@ impl Format {
     }
 
     /// Whether the whole tensor has an f32 scale, kept apart from its codes.
+    #[inline]
     pub(crate) fn has_tensor_scale(self) -> bool {
         self.layout().tensor_scale_bytes > 0
     }

@@ -37,11 +37,13 @@ impl Attention {
     }
 
     /// The heads that share a KV head.
+    #[inline]
     pub(crate) fn group(&self) -> u64 {
         self.heads / self.kv_heads
     }
 
     /// The keys that query number `query` sees. Neither end falls as `query` rises.
+    #[inline]
     pub(crate) fn visible(&self, query: u64) -> Range<u64> {
         let (position, reach) = (self.first_position() + query, self.window.unwrap_or(u64::MAX));
         let end = position.saturating_add(if self.causal { 1 } else { reach });

@@ -95,6 +95,7 @@ impl Conv2d {
         Matmul { batch: self.groups, bias: self.bias, ..Matmul::gemm(m, n, k) }
     }
 
+    #[inline]
     pub(crate) fn taps(&self) -> u64 {
         self.axes[0].kernel * self.axes[1].kernel
     }

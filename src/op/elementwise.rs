@@ -20,6 +20,7 @@ pub(crate) enum Pointwise {
 }
 
 impl Pointwise {
+    #[inline]
     pub(crate) fn inputs(self) -> usize {
         match self {
             Self::Gelu => 1,
@@ -81,6 +82,7 @@ impl Operator for Elementwise {
         self.n.checked_mul(self.function.flops())
     }
 
+    #[inline]
     fn inputs(&self, format: Format, _act: Format) -> Vec<Operand> {
         let mut inputs = vec![Operand::new(format, 1, self.n); self.function.inputs()];
         if matches!(self.function, Pointwise::Gelu | Pointwise::SiluMul) {

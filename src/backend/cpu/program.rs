@@ -41,6 +41,7 @@ pub(super) struct Operands {
 unsafe impl Sync for Operands {}
 
 impl Operands {
+    #[inline]
     pub fn scratch_of(&self, thread: usize) -> *mut u8 {
         self.scratch.wrapping_add(thread * self.scratch_stride)
     }

@@ -6,7 +6,9 @@ use super::{FloatTable, Isa};
 
 /// `ONE_ROW` has the tile of a GEMV on Zen 4, which reads four distant streams a seventh faster than one.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::backend::cpu) struct Avx512<const ONE_ROW: bool = false>(());
+pub(in crate::backend::cpu) struct Avx512<const ONE_ROW: bool = false> {
+    is_intel: bool,
+}
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
@@ -14,7 +16,8 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512vnni");
-        super::avx2::Avx2::detect().and(present.then_some(Self(())))
+        let is_intel = __cpuid(0).ebx.to_le_bytes() == *b"Genu";
+        super::avx2::Avx2::detect().and(present.then_some(Self { is_intel }))
     }
 }
 
@@ -52,7 +55,12 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
         // Of AMD's family 19h only Zen 4 has AVX-512, and no other maker has such a family.
         let signature = __cpuid(1).eax;
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        (family == 0x19).then_some(Avx512(()))
+        (family == 0x19).then_some(Avx512 { is_intel: false })
+    }
+
+    #[inline(always)]
+    fn wants_many_pages(self) -> bool {
+        !ONE_ROW && self.is_intel
     }
 
     #[inline(always)]

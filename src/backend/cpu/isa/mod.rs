@@ -96,6 +96,13 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
         None
     }
 
+    /// Whether one stream falls well short of the core's bandwidth, however it is prefetched. A Xeon's
+    /// own prefetcher runs only a little way ahead, but does so in many pages at once.
+    #[inline(always)]
+    fn wants_many_pages(self) -> bool {
+        false
+    }
+
     /// Runs `body` with the instructions enabled. It and all that it calls must be inlined.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 

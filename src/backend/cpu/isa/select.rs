@@ -77,6 +77,15 @@ impl InstructionSet {
         }
     }
 
+    /// See [`Isa::wants_many_pages`].
+    pub fn wants_many_pages(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Self::Avx512(isa) = self {
+            return isa.wants_many_pages();
+        }
+        false
+    }
+
     pub fn dispatch<F: WithIsa>(self, function: F) -> F::Output {
         match self {
             Self::Portable => function.call(Portable),

@@ -158,6 +158,7 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
         4 * self.channels.next_multiple_of(I::LANES)
     }
 
+    #[inline]
     fn weight_bytes(&self) -> usize {
         if self.is_scaled { 1 } else { E::BYTES }
     }

@@ -13,6 +13,9 @@ use super::exponential::gated;
 use crate::device::schedule::cpu::{ElementwiseSchedule, share};
 use crate::op::{Elementwise, GELU_COEFFICIENTS, Pointwise};
 
+/// Of each input, where [`Isa::wants_many_pages`].
+const STREAMS: usize = 4;
+
 pub(super) fn program<I: Isa, E: Element>(
     isa: I,
     schedule: &ElementwiseSchedule,
@@ -64,12 +67,16 @@ impl<I: Isa, E: Element> Stream<I, E> {
         let (isa, Operands { inputs, output, .. }) = (self.isa, *operands);
         let (bytes, vector_bytes) = (self.n * E::BYTES, I::LANES * E::BYTES);
         let lines = share(bytes / LINE_BYTES, self.threads, thread);
-        // Behind so much arithmetic, the processor's own prefetching does not keep up.
+        // Behind so much arithmetic, the processor's own prefetching of one stream does not keep up.
         let is_slow = matches!(function, Pointwise::Gelu | Pointwise::SiluMul);
         // SAFETY: offsets are within the operands, and those of whole lines are aligned.
         unsafe {
-            for line in lines.clone() {
-                for input in &inputs[..if is_slow { function.inputs() } else { 0 }] {
+            for turn in 0..lines.len() {
+                let line = lines.start
+                    + if isa.wants_many_pages() { line_at(turn, lines.len()) } else { turn };
+                for input in &inputs
+                    [..if is_slow && !isa.wants_many_pages() { function.inputs() } else { 0 }]
+                {
                     isa.prefetch(input.wrapping_add(line * LINE_BYTES + PREFETCH_BYTES));
                 }
                 for vector in 0..LINE_BYTES / vector_bytes {
@@ -114,6 +121,30 @@ impl<I: Isa, E: Element> Stream<I, E> {
                     gated(isa, isa.mul(a, E::load(isa, b.add(offset))), isa.sub(isa.splat(0.0), a))
                 }
             }
+        }
+    }
+}
+
+/// The line to take at `turn`, of so many: one from each of `STREAMS` equal runs in turn, and then the
+/// few that are left.
+#[inline(always)]
+fn line_at(turn: usize, lines: usize) -> usize {
+    // Runs of an odd length stay apart in the cache's sets.
+    let run = (lines / STREAMS).saturating_sub(1 - lines / STREAMS % 2);
+    if turn < run * STREAMS { turn % STREAMS * run + turn / STREAMS } else { turn }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_has_one_turn() {
+        assert_eq!([0, 1, 4, 12].map(|turn| line_at(turn, 17)), [0, 3, 1, 12]);
+        for lines in 0..40 {
+            let mut taken: Vec<usize> = (0..lines).map(|turn| line_at(turn, lines)).collect();
+            taken.sort_unstable();
+            assert!(taken.into_iter().eq(0..lines));
         }
     }
 }

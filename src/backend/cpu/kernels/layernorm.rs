@@ -1,10 +1,13 @@
-//! Layer normalisation of a run: a rough mean, then the sums of the deviations from it and of
-//! their squares, then the outputs. The first sum corrects the mean, however far it is from zero.
+//! Layer normalisation of a run: a guess at the mean, then the sums of the deviations from it and of
+//! their squares, then the outputs. The first sum corrects the guess.
 
 use super::super::isa::Isa;
 use super::element::{Element, fold};
 use super::rows::{RowOperator, Run, Statistics};
 use crate::op::NORM_EPSILON;
+
+/// Their mean is the first guess. In random data it is all but never a standard deviation out.
+const GUESS_ELEMENTS: usize = 32;
 
 pub(super) struct Layernorm;
 
@@ -13,12 +16,13 @@ impl RowOperator for Layernorm {
 
     #[inline(always)]
     unsafe fn measure<I: Isa, E: Element, const KEEP: bool>(isa: I, run: Run) -> Statistics {
-        let (elements, zero, share) = ((run.x, run.len), isa.splat(0.0), 1.0 / run.len as f32);
+        let (zero, share, head) =
+            (isa.splat(0.0), 1.0 / run.len as f32, run.len.min(GUESS_ELEMENTS));
         // SAFETY: the caller vouches for the run.
         unsafe {
             let total = fold::<I, E, _>(
                 isa,
-                elements,
+                (run.x, head),
                 zero,
                 zero,
                 #[inline(always)]
@@ -26,28 +30,36 @@ impl RowOperator for Layernorm {
                 #[inline(always)]
                 |a, b| isa.add(a, b),
             );
-            let rough_mean = isa.lane_sum(total) * share;
-            let centre = isa.splat(rough_mean);
-            let (deviations, squares) = fold::<I, E, _>(
-                isa,
-                elements,
-                centre,
-                (zero, zero),
-                #[inline(always)]
-                |(deviations, squares), x, index| {
-                    run.prefetch::<I, E, KEEP>(isa, index);
-                    let deviation = isa.sub(x, centre);
-                    (isa.add(deviations, deviation), isa.mul_add(deviation, deviation, squares))
-                },
-                #[inline(always)]
-                |a, b| (isa.add(a.0, b.0), isa.add(a.1, b.1)),
-            );
-            let deviations = isa.lane_sum(deviations);
-            let correction = deviations * share;
-            Statistics {
-                count: run.len,
-                centre: f64::from(rough_mean) + f64::from(correction),
-                sum: (isa.lane_sum(squares) - deviations * correction).max(0.0).into(),
+            let head_share =
+                if head < GUESS_ELEMENTS { share } else { 1.0 / GUESS_ELEMENTS as f32 };
+            let (mut guess, mut is_last_try) = (isa.lane_sum(total) * head_share, head == run.len);
+            loop {
+                let centre = isa.splat(guess);
+                let (deviations, squares) = fold::<I, E, _>(
+                    isa,
+                    (run.x, run.len),
+                    centre,
+                    (zero, zero),
+                    #[inline(always)]
+                    |(deviations, squares), x, index| {
+                        run.prefetch::<I, E, KEEP>(isa, index);
+                        let deviation = isa.sub(x, centre);
+                        (isa.add(deviations, deviation), isa.mul_add(deviation, deviation, squares))
+                    },
+                    #[inline(always)]
+                    |a, b| (isa.add(a.0, b.0), isa.add(a.1, b.1)),
+                );
+                let (deviations, squares) = (isa.lane_sum(deviations), isa.lane_sum(squares));
+                let correction = deviations * share;
+                // If over half of the squares would cancel, the variance would lose its low bits.
+                if is_last_try || 2.0 * deviations * correction <= squares {
+                    return Statistics {
+                        count: run.len,
+                        centre: f64::from(guess) + f64::from(correction),
+                        sum: (squares - deviations * correction).max(0.0).into(),
+                    };
+                }
+                (guess, is_last_try) = (guess + correction, true);
             }
         }
     }

@@ -7,6 +7,7 @@ mod elementwise;
 mod exponential;
 mod layernorm;
 mod matmul;
+mod pages;
 mod rmsnorm;
 mod rows;
 mod softmax;
@@ -159,6 +160,7 @@ impl WithIsa for Variants {
                 let mut variants = vec![
                     rows("short_rows", RowsPath::ShortRows),
                     rows("whole_rows", RowsPath::WholeRows),
+                    rows("aligned_rows", RowsPath::AlignedRows),
                     rows("split_rows", RowsPath::SplitRows),
                 ];
                 variants

@@ -8,11 +8,13 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::ptr::NonNull;
 
 use super::super::isa::{Isa, LINE_BYTES};
 use super::super::program::{Needs, Operands, Program};
 use super::PREFETCH_BYTES;
 use super::element::Element;
+use super::pages::{WINDOW_BYTES, prefetch_in_turn};
 use super::staging::{STAGING_BYTES, Staging};
 use crate::device::schedule::cpu::{RowsPath, RowsSchedule, share};
 
@@ -34,6 +36,8 @@ pub(super) struct Run {
     pub kept: *mut u8,
     /// What the pass is to prefetch.
     pub ahead: *const u8,
+    /// The end of the thread's rows, if their pages are to be fetched in turn.
+    in_turn_until: Option<NonNull<u8>>,
 }
 
 impl Run {
@@ -48,15 +52,25 @@ impl Run {
     pub fn prefetch<I: Isa, E: Element, const KEEP: bool>(&self, isa: I, index: usize) {
         let lead = Self::lead::<E, KEEP>(index);
         if lead.is_multiple_of(LINE_BYTES) {
-            isa.prefetch(self.ahead.wrapping_add(lead));
+            self.prefetch_at(isa, lead);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_at<I: Isa>(&self, isa: I, lead: usize) {
+        let at = self.ahead.wrapping_add(lead);
+        match self.in_turn_until {
+            Some(end) if isa.wants_many_pages() => prefetch_in_turn(isa, at, end.as_ptr()),
+            _ => isa.prefetch(at),
         }
     }
 
     #[inline(always)]
     fn part<E: Element>(self, start: usize, len: usize) -> Self {
-        let [x, gain, shift, ahead] = [self.x, self.per_column[0], self.per_column[1], self.ahead]
-            .map(|at| at.wrapping_add(start * E::BYTES));
-        Self { x, len, per_column: [gain, shift], ahead, ..self }
+        let (offset, [gain, shift]) = (start * E::BYTES, self.per_column);
+        let per_column = [gain.wrapping_add(offset), shift.wrapping_add(offset)];
+        let (x, ahead) = (self.x.wrapping_add(offset), self.ahead.wrapping_add(offset));
+        Self { x, len, per_column, ahead, ..self }
     }
 }
 
@@ -97,7 +111,7 @@ pub(super) fn program<I: Isa, E: Element, O: RowOperator>(
 ) -> Box<dyn Program> {
     let (rows, cols, threads) = (rows as usize, cols as usize, schedule.threads.get().into());
     let group_rows = match schedule.path {
-        RowsPath::ShortRows | RowsPath::WholeRows => None,
+        RowsPath::ShortRows | RowsPath::WholeRows | RowsPath::AlignedRows => None,
         RowsPath::SplitRows => Some(1),
         RowsPath::Unfused => Some(rows),
     };
@@ -167,15 +181,18 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
         let row_bytes = self.cols * E::BYTES;
         let mut staging = self.staging(operands, thread, rows.start * self.cols);
         let mut measured = [Statistics::default(); MOST_BATCH_ROWS];
+        let end = operands.inputs[0].wrapping_add(rows.end * row_bytes).cast_mut();
+        let in_turn_until = NonNull::new(end).filter(|_| isa.wants_many_pages());
+        let more = if in_turn_until.is_some() { WINDOW_BYTES } else { 3 * PREFETCH_BYTES };
         for first in rows.clone().step_by(self.batch_rows) {
             let batch = first..rows.end.min(first + self.batch_rows);
-            let lead = if batch.end < rows.end { row_bytes + 3 * PREFETCH_BYTES } else { 0 };
+            let lead = if batch.end < rows.end { row_bytes + more } else { 0 };
             let run = |row: usize, lead: usize| {
                 let run = self.row(operands, thread, row);
                 let kept = run.kept.wrapping_add((row - first) * self.kept_row_bytes());
                 // Each pass prefetches half of a batch, so the lines are asked for in their order.
                 let ahead = run.x.wrapping_add(lead).wrapping_sub((row - first) * row_bytes / 2);
-                Run { kept, ahead, ..run }
+                Run { kept, ahead, in_turn_until, ..run }
             };
             // SAFETY: the rows are within the operands, and they are this thread's.
             unsafe {
@@ -247,7 +264,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
                 #[inline(always)]
                 |index| O::output::<I, E, KEEP>(isa, run, index, centre, scale),
                 #[inline(always)]
-                |index| isa.prefetch(run.ahead.wrapping_add(Run::lead::<E, KEEP>(index))),
+                |index| run.prefetch_at(isa, Run::lead::<E, KEEP>(index)),
             );
         }
     }
@@ -263,7 +280,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
         let x = x.wrapping_add(row * self.cols * E::BYTES);
         let kept = operands.scratch_of(thread).wrapping_add(STAGING_BYTES);
         let ahead = x.wrapping_add(PREFETCH_BYTES);
-        Run { x, len: self.cols, per_column: [gain, shift], kept, ahead }
+        Run { x, len: self.cols, per_column: [gain, shift], kept, ahead, in_turn_until: None }
     }
 
     /// What `own`, elements of the group that starts at row `first`, has of the group's `row`.

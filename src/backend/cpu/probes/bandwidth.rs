@@ -19,6 +19,8 @@ pub(super) type Loop =
 pub(super) fn loops(set: InstructionSet, access: Access, dram: bool) -> Vec<Loop> {
     match set {
         InstructionSet::Portable => portable::loops(access, dram),
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512(_) if dram && set.wants_many_pages() => many_pages::loops(access),
         // Zen 4 reads DRAM faster through 256-bit loads.
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512(_) if dram => avx2::loops(access, dram),
@@ -112,6 +114,76 @@ mod avx512 {
         _mm512_add_epi32,
         _mm512_stream_si512
     );
+}
+
+/// For a Xeon, which moves a quarter more through many pages at once than through one.
+#[cfg(target_arch = "x86_64")]
+mod many_pages {
+    use std::arch::x86_64::*;
+
+    use super::{Access, Loop, fence, prefetch};
+
+    const WIDTH: usize = size_of::<__m512i>();
+    const PAGE_BYTES: usize = 4096;
+
+    pub(super) fn loops(access: Access) -> Vec<Loop> {
+        match access {
+            Access::Read => vec![streams::<16, 1>, read_ahead_by_pages::<8>],
+            Access::Copy => vec![streams::<8, 2>],
+            Access::Triad => vec![streams::<4, 3>],
+        }
+    }
+
+    #[target_feature(enable = "avx512f")]
+    unsafe fn streams<const STREAMS: usize, const ARRAYS: usize>(
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        bytes: usize,
+        passes: usize,
+    ) {
+        let stream_bytes = bytes / STREAMS;
+        for _ in 0..passes {
+            for line in 0..stream_bytes / WIDTH {
+                for stream in 0..STREAMS {
+                    let offset = stream * stream_bytes + line * WIDTH;
+                    // SAFETY: the offset is within each array, and aligned.
+                    unsafe {
+                        let mut value = a.add(offset).cast::<__m512i>().read_volatile();
+                        if ARRAYS == 3 {
+                            let other = b.add(offset).cast::<__m512i>().read_volatile();
+                            value = _mm512_add_epi32(value, other);
+                        }
+                        if ARRAYS > 1 {
+                            _mm512_stream_si512(out.add(offset).cast(), value);
+                        }
+                    }
+                }
+            }
+        }
+        fence();
+    }
+
+    /// Reads some pages in order, while it prefetches the next as that many streams.
+    #[target_feature(enable = "avx512f")]
+    unsafe fn read_ahead_by_pages<const PAGES: usize>(
+        a: *const u8,
+        _: *const u8,
+        _: *mut u8,
+        bytes: usize,
+        passes: usize,
+    ) {
+        let window = PAGES * PAGE_BYTES;
+        for _ in 0..passes {
+            for line in 0..bytes / WIDTH {
+                let next = (line * WIDTH / window + 1) * window - a.addr() % PAGE_BYTES;
+                let within = line % PAGES * PAGE_BYTES + line / PAGES * WIDTH % PAGE_BYTES;
+                prefetch(a.wrapping_add((next + within).min(bytes)));
+                // SAFETY: the line is within the array, and aligned.
+                unsafe { a.add(line * WIDTH).cast::<__m512i>().read_volatile() };
+            }
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

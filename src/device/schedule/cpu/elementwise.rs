@@ -29,7 +29,8 @@ impl Costs for ElementwiseSchedule {
             let n = array_bytes / element_bytes(family.format) * f64::from(self.threads.get());
             Shape::Elementwise(Elementwise::of(family.op, n as u64 + nudge))
         };
-        [1.4e5, 1.1e6, 5.2e6].map(shape).into()
+        // The first is so short that it is mostly the launch, as in a network's decode step.
+        [4e3, 1.4e5, 1.1e6, 5.2e6].map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

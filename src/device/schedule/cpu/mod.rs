@@ -76,6 +76,7 @@ impl Costs for CpuSchedule {
 }
 
 /// Part `index` of `0..count` cut into `parts`. Their sizes differ by at most one, longest first.
+#[inline]
 pub(crate) fn share(count: usize, parts: usize, index: usize) -> Range<usize> {
     let start = |index: usize| index * (count / parts) + index.min(count % parts);
     start(index)..start(index + 1)

@@ -18,6 +18,7 @@ const LONGEST_SHORT_ROW: u64 = 512;
 const LONGEST_WHOLE_ROW: u64 = 16384;
 /// What a thread can read again from the second-level cache.
 const L2_BYTES: f64 = 256e3;
+const LINE_BYTES: f64 = 64.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +27,8 @@ pub(crate) enum RowsPath {
     ShortRows,
     /// Each thread takes whole rows, and reads each from memory once.
     WholeRows,
+    /// The same, where rows are whole cache lines. No load then straddles two, which costs a Xeon a fifth.
+    AlignedRows,
     /// All threads share each row: they measure their parts, meet, and write them.
     SplitRows,
     /// They measure all rows, meet, and then read and write them all.
@@ -39,6 +42,7 @@ impl RowsPath {
         match self {
             Self::ShortRows => [(240, 139), (4000, 27), (4000, 139), (1300, 475)],
             Self::WholeRows => [(18, 1901), (1000, 651), (380, 1901), (60, 13001)],
+            Self::AlignedRows => [(18, 1888), (1000, 672), (300, 2400), (60, 12992)],
             Self::SplitRows => [(2, 20000), (30, 20000), (8, 90000), (4, 330000)],
             Self::Unfused => [(12, 1100), (2000, 27), (50, 1900), (400, 2500)],
         }
@@ -62,9 +66,11 @@ impl RowsSchedule {
             Shape::Norm(Norm { rows, cols, .. }) => (rows, cols, true),
             _ => return None,
         };
+        let is_aligned = (cols as f64 * element_bytes(workload.format())) % LINE_BYTES == 0.0;
         let path = match fused {
             false => RowsPath::Unfused,
             true if cols > LONGEST_WHOLE_ROW => RowsPath::SplitRows,
+            true if cols > LONGEST_SHORT_ROW && is_aligned => RowsPath::AlignedRows,
             true if cols > LONGEST_SHORT_ROW => RowsPath::WholeRows,
             true => RowsPath::ShortRows,
         };

@@ -10,6 +10,7 @@ pub(super) const MOST_ROWS: usize = 6;
 
 /// How far ahead each plane is prefetched. Much less does not outlast the softmax between the
 /// products. Much more hinders the processor's own prefetching of planes of half a line a step.
+#[inline]
 const fn lead_bytes<I: Isa>() -> usize {
     if 4 * I::LANES == LINE_BYTES { 2560 } else { 1024 }
 }

@@ -21,8 +21,10 @@ pub(super) struct Decoder<I> {
     /// Of one row: its codes, and those with its scale.
     pub code_bytes: usize,
     pub group_bytes: usize,
-    /// How many times a tile prefetches in each group.
-    pub group_prefetches: usize,
+    /// The steps in a group, and the lines that a tile reads for one of them and for the scales.
+    pub steps: usize,
+    pub step_lines: usize,
+    pub scale_lines: usize,
     pub tile_rows: usize,
     pub bias: i32,
     pub unit: f32,
@@ -67,8 +69,9 @@ impl<I: Isa> Decoder<I> {
             group_elements: steps * W::STEP_ELEMENTS,
             code_bytes: steps * 4 * W::STEP_WORDS,
             group_bytes: steps * 4 * W::STEP_WORDS + S::BYTES,
-            group_prefetches: steps * tile::lines::<I>(4 * W::STEP_WORDS)
-                + tile::lines::<I>(S::BYTES),
+            steps,
+            step_lines: tile::lines::<I>(4 * W::STEP_WORDS),
+            scale_lines: tile::lines::<I>(S::BYTES),
             tile_rows: tile::most_rows::<I, W, MANY_ROWS>(),
             bias: W::bias::<I>(),
             unit: W::UNIT * S::UNIT,

@@ -8,7 +8,9 @@
 //! every few rows.
 
 mod activations;
+mod ahead;
 mod decoder;
+mod outputs;
 mod panels;
 mod patches;
 mod scales;
@@ -27,21 +29,22 @@ use crate::device::schedule::cpu::{Grid, MatmulPath, MatmulSchedule, share};
 use crate::format::{Format, Tensor};
 use crate::op::{Conv2d, Matmul};
 use activations::{Activations, BlockCodes, RowCodes, Widened};
+use ahead::{Ahead, Pace};
 use decoder::Decoder;
 use panels::Part;
 use patches::Patches;
-use tile::{MOST_VECTORS, Tile};
+use tile::Tile;
 
 /// Enough that a pass over the weights hides behind its arithmetic, and a multiple of any tile.
 pub(super) const BLOCK_ROWS: usize = 120;
 /// The codes of a row in a block of k. Two blocks of a panel, one in use and one on its way, take
 /// about 128 KiB of the second-level cache. Integer sums over a block stay far inside 32 bits.
 const BLOCK_CODE_BYTES: usize = 1024;
+/// A block of a panel then stays in the 48 KiB of the first-level cache.
+const XEON_BLOCK_CODE_BYTES: usize = 512;
 /// A few tiles finish a block too soon to hide the fetching of a long one, or to read it from the
 /// second-level cache.
 const SKINNY_BLOCK_CODE_BYTES: usize = 256;
-/// Far enough that decoding never waits for DRAM, and a small part of the first-level cache.
-const LONE_TILE_LEAD_BYTES: usize = 8192;
 
 /// The order of the program's inputs. The first three are those of the workload.
 const X: usize = 0;
@@ -196,8 +199,11 @@ impl<I: Isa, A: Activations> Product<I, A> {
         let [m, n, k, batch] = [shape.m, shape.n, shape.k, shape.batch].map(|size| size as usize);
         let decoder = Decoder::of(format);
         let groups = k.div_ceil(decoder.group_elements);
-        let is_skinny = schedule.path == MatmulPath::Skinny;
-        let block_bytes = if is_skinny { SKINNY_BLOCK_CODE_BYTES } else { BLOCK_CODE_BYTES };
+        let block_bytes = match schedule.path {
+            MatmulPath::Skinny => SKINNY_BLOCK_CODE_BYTES,
+            _ if isa.wants_many_pages() => XEON_BLOCK_CODE_BYTES,
+            _ => BLOCK_CODE_BYTES,
+        };
         let block_groups = block_bytes / decoder.code_bytes;
         Box::new(Self {
             isa,
@@ -231,15 +237,18 @@ impl<I: Isa, A: Activations> Product<I, A> {
         (groups * self.decoder.group_elements).div_ceil(A::PIECE_ELEMENTS)
     }
 
+    #[inline]
     fn patch_bytes(&self) -> usize {
         self.patches.as_ref().map_or(0, Patches::scratch_bytes)
     }
 
+    #[inline]
     fn scratch_row_bytes(&self) -> [usize; 4] {
         let x = (self.pieces(self.groups) * A::PIECE_BYTES).next_multiple_of(LINE_BYTES);
         [x, Self::SUMS_ROW_BYTES, 4, 4 * self.k_blocks]
     }
 
+    #[inline]
     fn block(&self, scratch: *mut u8, pair: usize, first_row: usize, rows: usize) -> Block {
         let mut next = scratch.wrapping_add(self.patch_bytes());
         let [x, sums, row_scales, starts] = self.scratch_row_bytes().map(|bytes| {
@@ -316,21 +325,30 @@ impl<I: Isa, A: Activations> Product<I, A> {
     ) {
         let is_last_panel = panel.end == part.vectors.end;
         let (start, split_bytes) = self.locate(block.pair, part, &panel);
-        let Decoder { group_bytes, group_prefetches, multiply, .. } = self.decoder;
+        let Decoder { group_bytes, steps, step_lines, scale_lines, multiply, .. } = self.decoder;
         let group_bytes = tile::interleaved::<I>(panel.len()) * I::LANES * group_bytes;
         let mut w = operands.inputs[WEIGHTS].wrapping_add(start);
-        // Tiles share the prefetching of the next block, so that memory works all the time. A lone
-        // tile reads one steady stream, and prefetches a little way ahead of itself.
-        let is_alone = block.tiles == 1;
+        let end = match self.grid.cols {
+            1 => self.panel_offset(self.batch, 0),
+            _ => self.panel_offset(block.pair, part.vectors.end),
+        };
+        let end = operands.inputs[WEIGHTS].wrapping_add(end);
+        // Only the first tile can have a pace of its own.
+        let pace_of = |tile| Pace::of(self.isa, tile, block.tiles, step_lines);
+        let (first_pace, later_pace, is_alone) = (pace_of(0), pace_of(1), block.tiles == 1);
+        let per_group =
+            |pace: Pace| steps * pace.prefetches(step_lines) + pace.prefetches(scale_lines);
         let block_bytes = PREFETCH_BYTES.max(self.groups_in(0) * group_bytes);
-        let lead = if is_alone { LONE_TILE_LEAD_BYTES } else { block_bytes };
-        let stride = group_bytes.div_ceil(group_prefetches * block.tiles);
+        let lead = first_pace.lead_bytes(is_alone, block_bytes);
+        let stride =
+            group_bytes.div_ceil(per_group(first_pace) + (block.tiles - 1) * per_group(later_pace));
         self.prefetch_per_column_inputs(operands, block.pair, panel.end);
         for index in 0..self.k_blocks {
             let (is_last_block, groups) = (index + 1 == self.k_blocks, self.groups_in(index));
             let is_end = is_last_panel && is_last_block;
-            let ahead_stride = if is_end && !is_alone { 0 } else { stride };
-            let mut ahead = w.wrapping_add(lead);
+            let (next, stride) =
+                (w.wrapping_add(lead), if is_end && !is_alone { 0 } else { stride });
+            let mut ahead = Ahead { pace: first_pace, next, stride, end, is_alone };
             for rows in (0..block.tiles).map(|tile| share(block.rows, block.tiles, tile)) {
                 let tile = Tile {
                     x: self.prepared(block, index, rows.start),
@@ -342,8 +360,6 @@ impl<I: Isa, A: Activations> Product<I, A> {
                     sums: block.sums.wrapping_add(rows.start * Self::SUMS_ROW_BYTES),
                     is_first_block: index == 0,
                     ahead,
-                    ahead_stride,
-                    is_alone,
                 };
                 // SAFETY: the tile is within the panel and the prepared block.
                 unsafe {
@@ -355,92 +371,10 @@ impl<I: Isa, A: Activations> Product<I, A> {
                         self.write_outputs(operands, block, rows, panel.clone());
                     }
                 }
-                ahead = ahead.wrapping_add(groups * group_prefetches * ahead_stride);
+                ahead.next = ahead.next.wrapping_add(groups * per_group(ahead.pace) * stride);
+                ahead.pace = later_pace;
             }
             w = w.wrapping_add(groups * group_bytes);
-        }
-    }
-
-    #[inline(always)]
-    fn output_at(&self, operands: &Operands, block: &Block, row: usize, col: usize) -> *mut u8 {
-        let [pair_stride, row_stride] = self.output_strides;
-        let first = block.pair * pair_stride + (block.first_row + row) * row_stride;
-        operands.output.wrapping_add((first + col) * A::Act::BYTES)
-    }
-
-    /// The scales and the bias of the panel that starts at `vector`. They are read too seldom for
-    /// the processor to take them for streams.
-    #[inline(always)]
-    fn prefetch_per_column_inputs(&self, operands: &Operands, pair: usize, vector: usize) {
-        let col = pair * self.n + vector * I::LANES;
-        for (input, bytes, is_used) in
-            [(SCALES, 4, A::HAS_ROW_SCALE), (BIAS, A::Act::BYTES, self.bias)]
-        {
-            let start = operands.inputs[input].wrapping_add(col * bytes);
-            let len = if is_used { I::TILE_VECTORS * I::LANES * bytes } else { 0 };
-            for offset in (0..len).step_by(LINE_BYTES) {
-                self.isa.prefetch(start.wrapping_add(offset));
-            }
-        }
-    }
-
-    /// A panel writes a little to each of many rows, which the processor does not foresee.
-    #[inline(always)]
-    fn prefetch_outputs(
-        &self,
-        operands: &Operands,
-        block: &Block,
-        rows: Range<usize>,
-        vector: usize,
-    ) {
-        for row in rows {
-            let start = self.output_at(operands, block, row, vector * I::LANES);
-            for line in 0..(I::TILE_VECTORS * I::LANES * A::Act::BYTES).div_ceil(LINE_BYTES) {
-                self.isa.prefetch(start.wrapping_add(line * LINE_BYTES + LINE_BYTES - 1));
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write_outputs(
-        &self,
-        operands: &Operands,
-        block: &Block,
-        rows: Range<usize>,
-        panel: Range<usize>,
-    ) {
-        let isa = self.isa;
-        let (first_col, parameter) = (panel.start * I::LANES, block.pair * self.n);
-        let mut per_column = [(isa.splat(1.0), isa.splat(0.0)); MOST_VECTORS];
-        // SAFETY: each vector starts within its input, and only outputs before `n` are stored.
-        unsafe {
-            for (index, (scales, bias)) in per_column[..I::TILE_VECTORS].iter_mut().enumerate() {
-                let parameter = parameter + first_col + index.min(panel.len() - 1) * I::LANES;
-                if A::HAS_ROW_SCALE {
-                    *scales = isa.load_f32(operands.inputs[SCALES].add(4 * parameter));
-                }
-                if self.bias {
-                    *bias = A::Act::load(isa, operands.inputs[BIAS].add(parameter * A::Act::BYTES));
-                }
-            }
-            let cols = (self.n - first_col).min(panel.len() * I::LANES);
-            for row in rows {
-                let sums = block.sums.add(row * Self::SUMS_ROW_BYTES);
-                let to = self.output_at(operands, block, row, first_col);
-                let row_scale = isa.splat(block.row_scales.add(row).read());
-                for (index, (scales, bias)) in per_column[..I::TILE_VECTORS].iter().enumerate() {
-                    let col = index * I::LANES;
-                    if col >= cols {
-                        break;
-                    }
-                    let sum = isa.load_f32(sums.add(4 * col));
-                    let y = match A::HAS_ROW_SCALE {
-                        true => isa.mul_add(sum, isa.mul(*scales, row_scale), *bias),
-                        false => isa.mul_add(sum, row_scale, *bias),
-                    };
-                    A::Act::store_first(isa, to.add(col * A::Act::BYTES), cols - col, y);
-                }
-            }
         }
     }
 }

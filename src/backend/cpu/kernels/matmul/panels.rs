@@ -20,11 +20,13 @@ impl<I: Isa, A: Activations> Product<I, A> {
         if I::SPLITS_WEIGHTS { (I::TILE_VECTORS - 1) * CACHE_WAY_BYTES } else { 0 };
 
     /// A thread's vectors of outputs, by panel. Its last may be narrow.
+    #[inline]
     pub(super) fn panels(vectors: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let end = vectors.end;
         vectors.step_by(I::TILE_VECTORS).map(move |start| start..end.min(start + I::TILE_VECTORS))
     }
 
+    #[inline]
     pub(super) fn panel_offset(&self, pair: usize, first_vector: usize) -> usize {
         let bytes = self.groups * I::LANES * self.decoder.group_bytes;
         (pair * self.n.div_ceil(I::LANES) + first_vector)

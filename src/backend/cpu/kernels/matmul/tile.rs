@@ -5,6 +5,7 @@ use std::hint::black_box;
 
 use super::super::super::isa::{Isa, LINE_BYTES};
 use super::activations::BlockTrailer;
+use super::ahead::{Ahead, Pace};
 use super::scales::BlockScale;
 use super::weights::Weights;
 
@@ -27,11 +28,7 @@ pub(super) struct Tile {
     /// Whole rows of the tile in f32. The first block of k sets them, and later ones add.
     pub sums: *mut u8,
     pub is_first_block: bool,
-    /// What to prefetch, and how far to move on for each line of a tile's weights: 0 for none.
-    pub ahead: *const u8,
-    pub ahead_stride: usize,
-    /// No other tile reads these weights.
-    pub is_alone: bool,
+    pub ahead: Ahead,
 }
 
 /// # Safety
@@ -63,16 +60,19 @@ pub(super) const fn most_rows<I: Isa, W: Weights, const MANY_ROWS: bool>() -> us
     }
 }
 
+#[inline]
 pub(super) const fn group_steps<W: Weights, S: BlockScale>() -> usize {
     if S::BYTES == 0 { 1 } else { S::BLOCK_ELEMENTS / W::STEP_ELEMENTS }
 }
 
 /// How many of a panel's vectors take turns in one stream.
+#[inline]
 pub(super) const fn interleaved<I: Isa>(vectors: usize) -> usize {
     if I::SPLITS_WEIGHTS { 1 } else { vectors }
 }
 
 /// The lines that a whole tile fills with so many bytes from each of its rows of W.
+#[inline]
 pub(super) const fn lines<I: Isa>(bytes: usize) -> usize {
     (I::TILE_VECTORS * I::LANES * bytes).div_ceil(LINE_BYTES)
 }
@@ -84,20 +84,27 @@ unsafe fn multiply_rows<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(is
     if const { ROWS <= most_rows::<I, W, true>() } {
         isa.enter(
             #[inline(always)]
-            // SAFETY: the caller's contract is that of `multiply`.
-            || unsafe {
-                if const { S::BYTES == 0 } {
-                    sum_steps::<I, W, ROWS>(isa, *tile);
-                } else {
-                    sum_blocks::<I, W, S, ROWS>(isa, *tile);
-                }
+            || {
+                Ahead::with_pace::<I, ROWS>(
+                    tile.ahead.pace,
+                    isa,
+                    #[inline(always)]
+                    // SAFETY: the caller's contract is that of `multiply`.
+                    |pace| unsafe {
+                        if const { S::BYTES == 0 } {
+                            sum_steps::<I, W, ROWS>(isa, pace, *tile);
+                        } else {
+                            sum_blocks::<I, W, S, ROWS>(isa, pace, *tile);
+                        }
+                    },
+                );
             },
         );
     }
 }
 
 #[inline(always)]
-unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, mut tile: Tile) {
+unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, pace: Pace, mut tile: Tile) {
     const UNROLLED_STEPS: usize = 4;
     // SAFETY: the caller's contract is that of `multiply`.
     unsafe {
@@ -109,7 +116,7 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, mut tile: Til
             for first in (0..black_box(line_steps)).step_by(UNROLLED_STEPS) {
                 for step in 0..UNROLLED_STEPS {
                     let x = tile.x.add(4 * (first + step));
-                    sums.add_step(&mut tile, x, LINE_BYTES);
+                    sums.add_step(&mut tile, pace, x, LINE_BYTES);
                 }
             }
             tile.x = tile.x.add(ROWS * LINE_BYTES);
@@ -119,7 +126,7 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, mut tile: Til
             let steps = steps_left.min(line_steps);
             for step in 0..steps {
                 let x = tile.x.add(4 * step * W::PARTS);
-                sums.add_step(&mut tile, x, LINE_BYTES);
+                sums.add_step(&mut tile, pace, x, LINE_BYTES);
             }
             tile.x = tile.x.add(ROWS * LINE_BYTES);
             steps_left -= steps;
@@ -139,7 +146,11 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, mut tile: Til
 /// Each block is summed from nothing, scaled, and added to totals that stay in the first-level
 /// cache. In registers they would halve the tile.
 #[inline(always)]
-unsafe fn sum_blocks<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(isa: I, mut tile: Tile) {
+unsafe fn sum_blocks<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(
+    isa: I,
+    pace: Pace,
+    mut tile: Tile,
+) {
     // Floats are prepared in lines, which only in a lone row follow one another.
     debug_assert!(W::INTEGER || ROWS == 1);
     // A long block's steps stay a loop. Unrolled, their prefetches are gathered into one burst.
@@ -157,9 +168,9 @@ unsafe fn sum_blocks<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(isa: 
             let mut sums = Sums::<I, W, ROWS>::new(isa, tile.x.add(codes), x_bytes);
             for step in 0..steps {
                 let x = tile.x.add(4 * step * W::PARTS);
-                sums.add_step(&mut tile, x, x_bytes);
+                sums.add_step(&mut tile, pace, x, x_bytes);
             }
-            tile.prefetch::<I, ROWS>(isa, S::BYTES);
+            tile.prefetch::<I, ROWS>(isa, pace, S::BYTES);
             for vector in 0..I::TILE_VECTORS {
                 let scales = S::load(isa, tile.weights_at::<I>(vector, S::BYTES));
                 for row in 0..ROWS {
@@ -204,20 +215,17 @@ impl Tile {
     }
 
     #[inline(always)]
-    fn prefetch<I: Isa, const ROWS: usize>(&mut self, isa: I, bytes: usize) {
-        let prefetch = |at, is_near| if is_near { isa.prefetch_near(at) } else { isa.prefetch(at) };
+    fn prefetch<I: Isa, const ROWS: usize>(&mut self, isa: I, pace: Pace, bytes: usize) {
         if I::SPLITS_WEIGHTS {
             // Narrow scales lie in lines that the steps around them have fetched.
             for vector in 0..if bytes >= 4 { I::TILE_VECTORS } else { 0 } {
-                let at = self.unchecked_weights_at::<I>(vector, bytes);
-                prefetch(at.wrapping_add(I::SPLIT_LEAD_BYTES), I::SPLIT_LEAD_IS_NEAR);
+                let at =
+                    self.unchecked_weights_at::<I>(vector, bytes).wrapping_add(I::SPLIT_LEAD_BYTES);
+                if I::SPLIT_LEAD_IS_NEAR { isa.prefetch_near(at) } else { isa.prefetch(at) }
             }
             return;
         }
-        for _ in 0..if ROWS == 1 || self.ahead_stride > 0 { lines::<I>(bytes) } else { 0 } {
-            prefetch(self.ahead, ROWS == 1 || (I::LONE_LEAD_IS_NEAR && self.is_alone));
-            self.ahead = self.ahead.wrapping_add(self.ahead_stride);
-        }
+        self.ahead.prefetch::<I, ROWS>(isa, pace, lines::<I>(bytes));
     }
 }
 
@@ -246,9 +254,9 @@ impl<I: Isa, W: Weights, const ROWS: usize> Sums<I, W, ROWS> {
 
     /// Takes the tile's next step of weights, against rows of `x` that are `stride` bytes apart.
     #[inline(always)]
-    unsafe fn add_step(&mut self, tile: &mut Tile, x: *const u8, stride: usize) {
+    unsafe fn add_step(&mut self, tile: &mut Tile, pace: Pace, x: *const u8, stride: usize) {
         let (isa, bytes) = (self.isa, 4 * W::STEP_WORDS);
-        tile.prefetch::<I, ROWS>(isa, bytes);
+        tile.prefetch::<I, ROWS>(isa, pace, bytes);
         // SAFETY: the caller vouches for the step and for its parts of x.
         unsafe {
             if const { ROWS == 1 } {
