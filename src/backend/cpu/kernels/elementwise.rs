@@ -69,14 +69,13 @@ impl<I: Isa, E: Element> Stream<I, E> {
         let lines = share(bytes / LINE_BYTES, self.threads, thread);
         // Behind so much arithmetic, the processor's own prefetching of one stream does not keep up.
         let is_slow = matches!(function, Pointwise::Gelu | Pointwise::SiluMul);
+        // In 16 bits they wait for that arithmetic, and more streams only add to it.
+        let is_split = isa.wants_many_pages() && !(is_slow && E::BYTES == 2);
         // SAFETY: offsets are within the operands, and those of whole lines are aligned.
         unsafe {
             for turn in 0..lines.len() {
-                let line = lines.start
-                    + if isa.wants_many_pages() { line_at(turn, lines.len()) } else { turn };
-                for input in &inputs
-                    [..if is_slow && !isa.wants_many_pages() { function.inputs() } else { 0 }]
-                {
+                let line = lines.start + if is_split { line_at(turn, lines.len()) } else { turn };
+                for input in &inputs[..if is_slow && !is_split { function.inputs() } else { 0 }] {
                     isa.prefetch(input.wrapping_add(line * LINE_BYTES + PREFETCH_BYTES));
                 }
                 for vector in 0..LINE_BYTES / vector_bytes {

@@ -5,12 +5,9 @@ mod depthwise;
 mod element;
 mod elementwise;
 mod exponential;
-mod layernorm;
 mod matmul;
 mod pages;
-mod rmsnorm;
 mod rows;
-mod softmax;
 mod spmm;
 mod staging;
 
@@ -214,12 +211,12 @@ impl Build<'_> {
                 Some(spmm::program::<I, E>(isa, schedule, shape))
             }
             (CpuSchedule::Rows(schedule), Shape::Softmax(shape)) => {
-                Some(rows::program::<I, E, softmax::Softmax>(isa, schedule, shape.rows, shape.cols))
+                Some(rows::program::<I, E, rows::Softmax>(isa, schedule, shape.rows, shape.cols))
             }
             (CpuSchedule::Rows(schedule), Shape::Norm(shape)) => {
                 let build = match shape.centred {
-                    true => rows::program::<I, E, layernorm::Layernorm>,
-                    false => rows::program::<I, E, rmsnorm::Rmsnorm>,
+                    true => rows::program::<I, E, rows::Layernorm>,
+                    false => rows::program::<I, E, rows::Rmsnorm>,
                 };
                 Some(build(isa, schedule, shape.rows, shape.cols))
             }

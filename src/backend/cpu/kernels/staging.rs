@@ -29,7 +29,7 @@ impl Staging {
     }
 
     /// Appends `len` elements. `values` gives the vector that starts at an index under `len`, and
-    /// `on_line` hears of the index at which each whole line starts.
+    /// `on_line` hears of the index at which each whole line starts, when all before it have been taken.
     ///
     /// # Safety
     /// The output has room for them.
@@ -39,7 +39,7 @@ impl Staging {
         isa: I,
         len: usize,
         values: impl Fn(usize) -> I::Floats,
-        on_line: impl Fn(usize),
+        mut on_line: impl FnMut(usize),
     ) {
         let (per_line, [shared, free]) = (LINE_BYTES / E::BYTES, self.lines);
         let head = (LINE_BYTES - self.filled) / E::BYTES;

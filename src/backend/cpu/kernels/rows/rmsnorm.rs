@@ -1,35 +1,34 @@
 //! Normalisation of a run by its root mean square: the sum of its squares, then the outputs.
 
-use super::super::isa::Isa;
-use super::element::{Element, fold};
+use super::super::super::isa::Isa;
+use super::super::element::Element;
 use super::layernorm::Layernorm;
-use super::rows::{RowOperator, Run, Statistics};
+use super::operator::{RowOperator, Run, Statistics, Sums};
 
-pub(super) struct Rmsnorm;
+pub(in crate::backend::cpu::kernels) struct Rmsnorm;
 
 impl RowOperator for Rmsnorm {
     const PER_COLUMN_INPUTS: usize = 1;
 
     #[inline(always)]
-    unsafe fn measure<I: Isa, E: Element, const KEEP: bool>(isa: I, run: Run) -> Statistics {
-        let zero = isa.splat(0.0);
-        // SAFETY: the caller vouches for the run.
-        let squares = unsafe {
-            fold::<I, E, _>(
-                isa,
-                (run.x, run.len),
-                zero,
-                zero,
-                #[inline(always)]
-                |squares, x, index| {
-                    run.prefetch::<I, E, KEEP>(isa, index);
-                    isa.mul_add(x, x, squares)
-                },
-                #[inline(always)]
-                |a, b| isa.add(a, b),
-            )
-        };
-        Statistics { count: run.len, centre: 0.0, sum: isa.lane_sum(squares).into() }
+    unsafe fn centre<I: Isa, E: Element>(_: I, _: Run) -> f32 {
+        0.0
+    }
+
+    #[inline(always)]
+    unsafe fn add<I: Isa, const KEEP: bool>(
+        isa: I,
+        [squares, unused]: Sums<I>,
+        x: I::Floats,
+        _centre: I::Floats,
+        _kept: *mut u8,
+    ) -> Sums<I> {
+        [isa.mul_add(x, x, squares), unused]
+    }
+
+    #[inline(always)]
+    fn statistics(count: usize, _: f32, [squares, _]: [f32; 2]) -> (Statistics, bool) {
+        (Statistics { count, centre: 0.0, sum: squares.into() }, false)
     }
 
     #[inline(always)]

@@ -1,14 +1,18 @@
 //! The loops of the operators that measure each row and then normalise it.
 //!
-//! `WholeRows` gives each thread a run of rows. A row is read from memory once, prefetched while
-//! the one before it is worked on. `ShortRows` does the same a batch of rows at a time, so that
-//! one row's sums across lanes overlap the next row's work. `SplitRows` gives each thread an equal
-//! run of the elements of a group of rows: all measure their pieces in one phase, and read them again
-//! to write in the next. All write past the caches.
+//! `WholeRows` and `AlignedRows` give each thread a run of rows. A row is read from memory once, and is
+//! summed in the loop that writes the one before it, so that arithmetic, reads and writes all overlap.
+//! `ShortRows` takes a batch of rows at a time, so that one row's sums across lanes overlap the next
+//! row's work. `SplitRows` gives each thread an equal run of the elements of a group of rows: all
+//! measure their pieces in one phase, and read them again to write in the next. All write past the caches.
+
+mod layernorm;
+mod operator;
+mod rmsnorm;
+mod softmax;
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::ptr::NonNull;
 
 use super::super::isa::{Isa, LINE_BYTES};
 use super::super::program::{Needs, Operands, Program};
@@ -17,6 +21,10 @@ use super::element::Element;
 use super::pages::{WINDOW_BYTES, prefetch_in_turn};
 use super::staging::{STAGING_BYTES, Staging};
 use crate::device::schedule::cpu::{RowsPath, RowsSchedule, share};
+pub(super) use layernorm::Layernorm;
+use operator::{Measuring, RowOperator, Run, Statistics};
+pub(super) use rmsnorm::Rmsnorm;
+pub(super) use softmax::Softmax;
 
 /// A long run is measured in chunks of this size, so that each is read from memory once.
 const CHUNK_BYTES: usize = 4096;
@@ -25,82 +33,37 @@ const CHUNK_BYTES: usize = 4096;
 const BATCH_ELEMENTS: usize = 1024;
 const MOST_BATCH_ROWS: usize = 16;
 
-/// Some elements of one row, and what a pass over them needs.
+/// Where a pass prefetches.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
-    pub x: *const u8,
-    pub len: usize,
-    /// The inputs that have an element for each column, from this run's first column on.
-    pub per_column: [*const u8; 2],
-    /// Where `KEEP` holds: room for the run in f32 and a vector more, kept from pass to pass.
-    pub kept: *mut u8,
-    /// What the pass is to prefetch.
-    pub ahead: *const u8,
-    /// The end of the thread's rows, if their pages are to be fetched in turn.
-    in_turn_until: Option<NonNull<u8>>,
+struct Ahead {
+    start: *const u8,
+    /// Of the thread's rows, or null if its pages are not to be fetched in turn.
+    end: *const u8,
 }
 
-impl Run {
-    /// Where `KEEP` holds, measuring and writing each prefetch half of a row.
+impl Ahead {
     #[inline(always)]
-    fn lead<E: Element, const KEEP: bool>(index: usize) -> usize {
-        index * (E::BYTES >> usize::from(KEEP))
+    fn plain(start: *const u8) -> Self {
+        Self { start, end: std::ptr::null() }
     }
 
-    /// To be called with the index of each vector as it is measured.
     #[inline(always)]
-    pub fn prefetch<I: Isa, E: Element, const KEEP: bool>(&self, isa: I, index: usize) {
-        let lead = Self::lead::<E, KEEP>(index);
-        if lead.is_multiple_of(LINE_BYTES) {
-            self.prefetch_at(isa, lead);
+    fn prefetch<I: Isa>(self, isa: I, offset: usize) {
+        match self.start.wrapping_add(offset) {
+            at if isa.wants_many_pages() && !self.end.is_null() => {
+                prefetch_in_turn(isa, at, self.end)
+            }
+            at => isa.prefetch(at),
         }
     }
 
+    /// For offsets that go up by less than a line.
     #[inline(always)]
-    fn prefetch_at<I: Isa>(&self, isa: I, lead: usize) {
-        let at = self.ahead.wrapping_add(lead);
-        match self.in_turn_until {
-            Some(end) if isa.wants_many_pages() => prefetch_in_turn(isa, at, end.as_ptr()),
-            _ => isa.prefetch(at),
+    fn prefetch_each_line<I: Isa>(self, isa: I, offset: usize) {
+        if offset.is_multiple_of(LINE_BYTES) {
+            self.prefetch(isa, offset);
         }
     }
-
-    #[inline(always)]
-    fn part<E: Element>(self, start: usize, len: usize) -> Self {
-        let (offset, [gain, shift]) = (start * E::BYTES, self.per_column);
-        let per_column = [gain.wrapping_add(offset), shift.wrapping_add(offset)];
-        let (x, ahead) = (self.x.wrapping_add(offset), self.ahead.wrapping_add(offset));
-        Self { x, len, per_column, ahead, ..self }
-    }
-}
-
-/// What is known of a run: a value to subtract from its elements, and a sum over them after that.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Statistics {
-    pub count: usize,
-    pub centre: f64,
-    pub sum: f64,
-}
-
-/// Its unsafe functions need the run's pointers to cover its elements and a vector more.
-pub(super) trait RowOperator: Sync + 'static {
-    const PER_COLUMN_INPUTS: usize;
-
-    unsafe fn measure<I: Isa, E: Element, const KEEP: bool>(isa: I, run: Run) -> Statistics;
-
-    fn merge(a: Statistics, b: Statistics) -> Statistics;
-
-    /// The factor of a row with these statistics.
-    fn scale(row: Statistics) -> f32;
-
-    /// The vector of outputs from element `index` on.
-    unsafe fn output<I: Isa, E: Element, const KEEP: bool>(
-        isa: I,
-        run: Run,
-        index: usize,
-        centre: I::Floats,
-        scale: I::Floats,
-    ) -> I::Floats;
 }
 
 pub(super) fn program<I: Isa, E: Element, O: RowOperator>(
@@ -162,6 +125,7 @@ impl<I: Isa, E: Element, O: RowOperator> Program for Rows<I, E, O> {
             // SAFETY: the caller's contract is the same, and measuring is the earlier phase.
             || unsafe {
                 match self.group_rows {
+                    None if self.batch_rows > 1 => self.batches(operands, thread),
                     None => self.whole_rows(operands, thread),
                     Some(rows) if phase.is_multiple_of(2) => {
                         self.measure_pieces(operands, thread, phase / 2 * rows, rows)
@@ -178,35 +142,96 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
     #[inline(always)]
     unsafe fn whole_rows(&self, operands: &Operands, thread: usize) {
         let (isa, rows) = (self.isa, share(self.rows, self.threads, thread));
-        let row_bytes = self.cols * E::BYTES;
+        let per_line = LINE_BYTES / E::BYTES;
+        let mut staging = self.staging(operands, thread, rows.start * self.cols);
+        let mut unwritten: Option<(Run, Statistics)> = None;
+        // SAFETY: the rows are within the operands, and they are this thread's.
+        unsafe {
+            for row in rows.clone() {
+                let (run, ahead) =
+                    (self.row(operands, thread, row), self.ahead(operands, row, &rows));
+                let mut measuring = Measuring::begin::<E, O>(isa, run);
+                if let Some((before, statistics)) = unwritten {
+                    Self::write::<true>(
+                        isa,
+                        (before, statistics),
+                        &mut staging,
+                        #[inline(always)]
+                        |written| {
+                            // It stays behind the writing, since both rows keep their values in one place.
+                            if measuring.summed + per_line <= written {
+                                ahead.prefetch(isa, measuring.summed * E::BYTES);
+                                measuring.advance::<E, O>(per_line / I::LANES);
+                            }
+                        },
+                    );
+                }
+                let statistics = measuring.finish::<E, O, true>(
+                    #[inline(always)]
+                    |index| ahead.prefetch_each_line(isa, index * E::BYTES),
+                );
+                unwritten = Some((run, statistics));
+            }
+            if let Some(last) = unwritten {
+                Self::write::<true>(isa, last, &mut staging, |_| {});
+            }
+            staging.finish(isa);
+        }
+    }
+
+    /// Measuring and writing each prefetch half of a batch, so the lines are asked for in their order.
+    #[inline(always)]
+    unsafe fn batches(&self, operands: &Operands, thread: usize) {
+        let (isa, rows) = (self.isa, share(self.rows, self.threads, thread));
+        let half_row_bytes = self.cols * E::BYTES / 2;
         let mut staging = self.staging(operands, thread, rows.start * self.cols);
         let mut measured = [Statistics::default(); MOST_BATCH_ROWS];
-        let end = operands.inputs[0].wrapping_add(rows.end * row_bytes).cast_mut();
-        let in_turn_until = NonNull::new(end).filter(|_| isa.wants_many_pages());
-        let more = if in_turn_until.is_some() { WINDOW_BYTES } else { 3 * PREFETCH_BYTES };
         for first in rows.clone().step_by(self.batch_rows) {
-            let batch = first..rows.end.min(first + self.batch_rows);
-            let lead = if batch.end < rows.end { row_bytes + more } else { 0 };
-            let run = |row: usize, lead: usize| {
-                let run = self.row(operands, thread, row);
-                let kept = run.kept.wrapping_add((row - first) * self.kept_row_bytes());
-                // Each pass prefetches half of a batch, so the lines are asked for in their order.
-                let ahead = run.x.wrapping_add(lead).wrapping_sub((row - first) * row_bytes / 2);
-                Run { kept, ahead, in_turn_until, ..run }
+            let (len, ahead) =
+                (self.batch_rows.min(rows.end - first), self.ahead(operands, first, &rows));
+            let run = |index: usize| {
+                let run = self.row(operands, thread, first + index);
+                Run { kept: run.kept.wrapping_add(index * self.kept_row_bytes()), ..run }
+            };
+            let half = |turn: usize| Ahead {
+                start: ahead.start.wrapping_add(turn * half_row_bytes),
+                ..ahead
             };
             // SAFETY: the rows are within the operands, and they are this thread's.
             unsafe {
-                for (row, statistics) in batch.clone().zip(&mut measured) {
-                    *statistics = O::measure::<I, E, true>(isa, run(row, lead));
+                for (row, statistics) in measured[..len].iter_mut().enumerate() {
+                    let ahead = half(row);
+                    *statistics = Measuring::begin::<E, O>(isa, run(row)).finish::<E, O, true>(
+                        #[inline(always)]
+                        |index| ahead.prefetch_each_line(isa, index * E::BYTES / 2),
+                    );
                 }
-                for (row, statistics) in batch.clone().zip(&measured) {
-                    let run = run(row, lead + batch.len() * row_bytes / 2);
-                    Self::write::<true>(isa, run, *statistics, &mut staging);
+                for (row, statistics) in measured[..len].iter().enumerate() {
+                    let ahead = half(len + row);
+                    Self::write::<true>(
+                        isa,
+                        (run(row), *statistics),
+                        &mut staging,
+                        #[inline(always)]
+                        |index| ahead.prefetch(isa, index * E::BYTES / 2),
+                    );
                 }
             }
         }
         // SAFETY: as above.
         unsafe { staging.finish(isa) };
+    }
+
+    /// For the batch that starts at `row`, of a thread's rows. Finding a centre can take a whole row,
+    /// so the next must have arrived before its turn.
+    #[inline(always)]
+    fn ahead(&self, operands: &Operands, row: usize, rows: &Range<usize>) -> Ahead {
+        let at = |row: usize| operands.inputs[0].wrapping_add(row * self.cols * E::BYTES);
+        let lead = if self.isa.wants_many_pages() { WINDOW_BYTES } else { 3 * PREFETCH_BYTES };
+        match row + self.batch_rows < rows.end {
+            true => Ahead { start: at(row + 1).wrapping_add(lead), end: at(rows.end) },
+            false => Ahead::plain(at(row)),
+        }
     }
 
     /// The piece that a thread has of a group's row is number `row + thread`: no other has that sum.
@@ -217,10 +242,15 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
             let run = self.piece(operands, thread, first, row, &own);
             let mut whole = None;
             for start in (0..run.len).step_by(chunk) {
-                let mut part = run.part::<E>(start, chunk.min(run.len - start));
-                part.ahead = part.x.wrapping_add(CHUNK_BYTES + PREFETCH_BYTES);
+                let part = run.part::<E>(start, chunk.min(run.len - start));
+                let ahead = Ahead::plain(part.x.wrapping_add(CHUNK_BYTES + PREFETCH_BYTES));
                 // SAFETY: the chunk is within the row.
-                let next = unsafe { O::measure::<I, E, false>(self.isa, part) };
+                let next = unsafe {
+                    Measuring::begin::<E, O>(self.isa, part).finish::<E, O, false>(
+                        #[inline(always)]
+                        |index| ahead.prefetch_each_line(self.isa, index * E::BYTES),
+                    )
+                };
                 whole = Some(if let Some(before) = whole { O::merge(before, next) } else { next });
             }
             if let Some(whole) = whole {
@@ -246,15 +276,29 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
                         whole = O::merge(whole, pieces.add(row + other).read());
                     }
                 }
-                Self::write::<false>(self.isa, run, whole, &mut staging);
+                Self::write::<false>(
+                    self.isa,
+                    (run, whole),
+                    &mut staging,
+                    #[inline(always)]
+                    |index| {
+                        self.isa.prefetch(run.x.wrapping_add(PREFETCH_BYTES + index * E::BYTES))
+                    },
+                );
             }
         }
         // SAFETY: as above.
         unsafe { staging.finish(self.isa) };
     }
 
+    /// `on_line` is that of [`Staging::append`].
     #[inline(always)]
-    unsafe fn write<const KEEP: bool>(isa: I, run: Run, row: Statistics, staging: &mut Staging) {
+    unsafe fn write<const KEEP: bool>(
+        isa: I,
+        (run, row): (Run, Statistics),
+        staging: &mut Staging,
+        on_line: impl FnMut(usize),
+    ) {
         let (centre, scale) = (isa.splat(row.centre as f32), isa.splat(O::scale(row)));
         // SAFETY: each vector starts within the run, and the caller vouches for the output.
         unsafe {
@@ -263,8 +307,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
                 run.len,
                 #[inline(always)]
                 |index| O::output::<I, E, KEEP>(isa, run, index, centre, scale),
-                #[inline(always)]
-                |index| run.prefetch_at(isa, Run::lead::<E, KEEP>(index)),
+                on_line,
             );
         }
     }
@@ -279,8 +322,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
         let [x, gain, shift, _] = operands.inputs;
         let x = x.wrapping_add(row * self.cols * E::BYTES);
         let kept = operands.scratch_of(thread).wrapping_add(STAGING_BYTES);
-        let ahead = x.wrapping_add(PREFETCH_BYTES);
-        Run { x, len: self.cols, per_column: [gain, shift], kept, ahead, in_turn_until: None }
+        Run { x, len: self.cols, per_column: [gain, shift], kept }
     }
 
     /// What `own`, elements of the group that starts at row `first`, has of the group's `row`.

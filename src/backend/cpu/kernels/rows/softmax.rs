@@ -1,51 +1,58 @@
 //! Softmax of a run: its maximum, then the sum of exp(x - maximum), then the outputs.
 
-use super::super::isa::Isa;
-use super::element::{Element, fold};
-use super::exponential::exp;
-use super::rows::{RowOperator, Run, Statistics};
+use super::super::super::isa::Isa;
+use super::super::element::{Element, fold};
+use super::super::exponential::exp;
+use super::operator::{RowOperator, Run, Statistics, Sums};
 
-pub(super) struct Softmax;
+pub(in crate::backend::cpu::kernels) struct Softmax;
 
 impl RowOperator for Softmax {
     const PER_COLUMN_INPUTS: usize = 0;
 
     #[inline(always)]
-    unsafe fn measure<I: Isa, E: Element, const KEEP: bool>(isa: I, run: Run) -> Statistics {
-        let (elements, masked) = ((run.x, run.len), isa.splat(f32::NEG_INFINITY));
+    unsafe fn centre<I: Isa, E: Element>(isa: I, run: Run) -> f32 {
+        // Finite, so that a run that is all masked gives zeros and not NaNs.
+        let least = isa.splat(f32::MIN);
         // SAFETY: the caller vouches for the run.
-        unsafe {
-            // Finite, so that a run that is all masked gives zeros and not NaNs.
-            let largest = isa.lane_max(fold::<I, E, _>(
+        isa.lane_max(unsafe {
+            fold::<I, E, _>(
                 isa,
-                elements,
-                masked,
-                isa.splat(f32::MIN),
+                (run.x, run.len),
+                least,
+                least,
                 #[inline(always)]
                 |top, x, _| isa.max(top, x),
                 #[inline(always)]
                 |a, b| isa.max(a, b),
-            ));
-            let centre = isa.splat(largest);
-            let sum = isa.lane_sum(fold::<I, E, _>(
-                isa,
-                elements,
-                masked,
-                isa.splat(0.0),
-                #[inline(always)]
-                |sum, x, index| {
-                    run.prefetch::<I, E, KEEP>(isa, index);
-                    let power = exp(isa, isa.sub(x, centre));
-                    if KEEP {
-                        isa.store_f32::<false>(run.kept.add(4 * index), power);
-                    }
-                    isa.add(sum, power)
-                },
-                #[inline(always)]
-                |a, b| isa.add(a, b),
-            ));
-            Statistics { count: run.len, centre: largest.into(), sum: sum.into() }
+            )
+        })
+    }
+
+    #[inline(always)]
+    fn filler(_: f32) -> f32 {
+        f32::NEG_INFINITY
+    }
+
+    #[inline(always)]
+    unsafe fn add<I: Isa, const KEEP: bool>(
+        isa: I,
+        [sum, unused]: Sums<I>,
+        x: I::Floats,
+        centre: I::Floats,
+        kept: *mut u8,
+    ) -> Sums<I> {
+        let power = exp(isa, isa.sub(x, centre));
+        if KEEP {
+            // SAFETY: the caller vouches for the room.
+            unsafe { isa.store_f32::<false>(kept, power) };
         }
+        [isa.add(sum, power), unused]
+    }
+
+    #[inline(always)]
+    fn statistics(count: usize, largest: f32, [sum, _]: [f32; 2]) -> (Statistics, bool) {
+        (Statistics { count, centre: largest.into(), sum: sum.into() }, false)
     }
 
     #[inline(always)]
