@@ -147,7 +147,7 @@ proptest! {
 
     #[test]
     fn row_operators_are_right(
-        (rows, cols) in prop_oneof![(1..60u32, 1..40u32), (1..8u32, 1..700u32), (1..3u32, 2000..7000u32)],
+        (rows, cols) in prop_oneof![(1..60u32, 1..40u32), (1..8u32, 1..700u32), (1..6u32, 2000..7000u32)],
         threads in 1..5usize,
     ) {
         for op in ["softmax", "layernorm", "rmsnorm"] {
@@ -168,6 +168,8 @@ proptest! {
 #[case(&FLOATS, "add:n=1")]
 #[case(&FLOATS, "softmax:rows=1,cols=1")]
 #[case(&FLOATS, "softmax:rows=3,cols=257,fused=0")]
+#[case(&FLOATS, "softmax:rows=7,cols=1024")]
+#[case(&FLOATS, "layernorm:rows=7,cols=544")]
 #[case(&FLOATS, "layernorm:rows=1,cols=1")]
 #[case(&FLOATS, "layernorm:rows=2,cols=40001")]
 #[case(&FLOATS, "rmsnorm:rows=1,cols=1")]
@@ -286,6 +288,19 @@ fn softmax_gives_masked_elements_exactly_zero(
     let x = tensor(format, 1, 4096, |col| if col < 4094 { f32::NEG_INFINITY } else { 0.0 });
     for output in outputs(&workload, &[x], threads) {
         assert_eq!(output.row_values(0), [vec![0.0; 4094], vec![0.5; 2]].concat());
+    }
+}
+
+#[rstest]
+fn layernorm_survives_a_row_that_starts_far_from_its_mean(#[values(300, 16_000)] cols: usize) {
+    let noise = |index| fastrand::Rng::with_seed(index as u64).f32();
+    let value = |index| noise(index) + if index % cols < 32 { 3e4 } else { 0.0 };
+    let [gain, shift] = [1.0, 0.0].map(|value| tensor(Format::F32, 1, cols, |_| value));
+    let inputs = [tensor(Format::F32, 3, cols, value), gain, shift];
+    let workload = format!("layernorm:rows=3,cols={cols}").parse().unwrap();
+    for output in outputs(&workload, &inputs, 1) {
+        let mean_square = output.row_values(2).iter().map(|y| y * y).sum::<f64>() / cols as f64;
+        assert!((mean_square - 1.0).abs() < 4e-6, "{mean_square}");
     }
 }
 

@@ -34,7 +34,7 @@ const PREFETCH_BYTES: usize = 4096;
 const STREAM_SKEW_BYTES: usize = 17 * LINE_BYTES;
 const CACHE_WAY_BYTES: usize = 4096;
 
-/// A family's variants. Their ranges do not overlap.
+/// A family's variants.
 pub(super) fn variants(set: InstructionSet, threads: usize, family: Family) -> Vec<Kernel> {
     if !Family::runnable().any(|runnable| runnable == family) {
         return Vec::new();

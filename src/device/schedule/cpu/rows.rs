@@ -110,7 +110,12 @@ impl RowsSchedule {
 
 impl Costs for RowsSchedule {
     fn rank(&self, workload: &Workload) -> Option<f64> {
-        Self::dimensions(workload).filter(|(.., path)| *path == self.path).map(|_| 0.0)
+        match (Self::dimensions(workload)?.2, self.path) {
+            (suited, own) if suited == own => Some(0.0),
+            // For a profile that has no variant for aligned rows.
+            (RowsPath::AlignedRows, RowsPath::WholeRows) => Some(1.0),
+            _ => None,
+        }
     }
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {

@@ -4,7 +4,7 @@
 //! stream, and fetches ahead of itself.
 
 use super::super::super::isa::Isa;
-use super::super::pages::{WINDOW_BYTES, prefetch_in_turn};
+use super::super::pages::WideWindow;
 
 /// Far enough that decoding never waits for DRAM, and a small part of the first-level cache.
 const LONE_TILE_LEAD_BYTES: usize = 8192;
@@ -49,8 +49,8 @@ impl Pace {
     #[inline(always)]
     pub fn lead_bytes(self, is_alone: bool, block_bytes: usize) -> usize {
         match (self, is_alone) {
-            (Self::InTurn(_), true) => WINDOW_BYTES,
-            (Self::InTurn(_), false) => block_bytes + WINDOW_BYTES,
+            (Self::InTurn(_), true) => WideWindow::BYTES,
+            (Self::InTurn(_), false) => block_bytes + WideWindow::BYTES,
             (_, true) => LONE_TILE_LEAD_BYTES,
             (_, false) => block_bytes,
         }
@@ -78,7 +78,7 @@ impl Ahead {
         }
         for _ in 0..pace.prefetches(lines) {
             match pace {
-                Pace::InTurn(_) => prefetch_in_turn(isa, self.next, self.end),
+                Pace::InTurn(_) => WideWindow::prefetch(isa, self.next, self.end),
                 Pace::Dense if ROWS == 1 || (I::LONE_LEAD_IS_NEAR && self.is_alone) => {
                     isa.prefetch_near(self.next);
                 }

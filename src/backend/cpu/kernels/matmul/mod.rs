@@ -342,6 +342,8 @@ impl<I: Isa, A: Activations> Product<I, A> {
         let lead = first_pace.lead_bytes(is_alone, block_bytes);
         let stride =
             group_bytes.div_ceil(per_group(first_pace) + (block.tiles - 1) * per_group(later_pace));
+        // As `share` cuts them, without a division for each tile.
+        let (tile_rows, taller_tiles) = (block.rows / block.tiles, block.rows % block.tiles);
         self.prefetch_per_column_inputs(operands, block.pair, panel.end);
         for index in 0..self.k_blocks {
             let (is_last_block, groups) = (index + 1 == self.k_blocks, self.groups_in(index));
@@ -349,7 +351,9 @@ impl<I: Isa, A: Activations> Product<I, A> {
             let (next, stride) =
                 (w.wrapping_add(lead), if is_end && !is_alone { 0 } else { stride });
             let mut ahead = Ahead { pace: first_pace, next, stride, end, is_alone };
-            for rows in (0..block.tiles).map(|tile| share(block.rows, block.tiles, tile)) {
+            let mut rows = 0..0;
+            for tile in 0..block.tiles {
+                rows = rows.end..rows.end + tile_rows + usize::from(tile < taller_tiles);
                 let tile = Tile {
                     x: self.prepared(block, index, rows.start),
                     starts: block.starts.wrapping_add(index * block.rows + rows.start),
@@ -368,7 +372,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
                     }
                     multiply(self.isa, rows.len(), &tile);
                     if is_last_block {
-                        self.write_outputs(operands, block, rows, panel.clone());
+                        self.write_outputs(operands, block, rows.clone(), panel.clone());
                     }
                 }
                 ahead.next = ahead.next.wrapping_add(groups * per_group(ahead.pace) * stride);

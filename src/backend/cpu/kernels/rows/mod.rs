@@ -18,7 +18,7 @@ use super::super::isa::{Isa, LINE_BYTES};
 use super::super::program::{Needs, Operands, Program};
 use super::PREFETCH_BYTES;
 use super::element::Element;
-use super::pages::{WINDOW_BYTES, prefetch_in_turn};
+use super::pages::NarrowWindow;
 use super::staging::{STAGING_BYTES, Staging};
 use crate::device::schedule::cpu::{RowsPath, RowsSchedule, share};
 pub(super) use layernorm::Layernorm;
@@ -51,7 +51,7 @@ impl Ahead {
     fn prefetch<I: Isa>(self, isa: I, offset: usize) {
         match self.start.wrapping_add(offset) {
             at if isa.wants_many_pages() && !self.end.is_null() => {
-                prefetch_in_turn(isa, at, self.end)
+                NarrowWindow::prefetch(isa, at, self.end)
             }
             at => isa.prefetch(at),
         }
@@ -222,14 +222,15 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
         unsafe { staging.finish(isa) };
     }
 
-    /// For the batch that starts at `row`, of a thread's rows. Finding a centre can take a whole row,
-    /// so the next must have arrived before its turn.
+    /// For the batch that starts at `row`, of a thread's rows.
     #[inline(always)]
     fn ahead(&self, operands: &Operands, row: usize, rows: &Range<usize>) -> Ahead {
         let at = |row: usize| operands.inputs[0].wrapping_add(row * self.cols * E::BYTES);
-        let lead = if self.isa.wants_many_pages() { WINDOW_BYTES } else { 3 * PREFETCH_BYTES };
-        match row + self.batch_rows < rows.end {
-            true => Ahead { start: at(row + 1).wrapping_add(lead), end: at(rows.end) },
+        let lead =
+            if self.isa.wants_many_pages() { NarrowWindow::BYTES } else { 3 * PREFETCH_BYTES };
+        let first = row + usize::from(O::CENTRE_READS_ROW);
+        match first + self.batch_rows <= rows.end {
+            true => Ahead { start: at(first).wrapping_add(lead), end: at(rows.end) },
             false => Ahead::plain(at(row)),
         }
     }

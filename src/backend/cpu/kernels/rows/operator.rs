@@ -40,6 +40,8 @@ pub(in crate::backend::cpu::kernels) trait RowOperator:
     Sync + 'static
 {
     const PER_COLUMN_INPUTS: usize;
+    /// If so, all of a row must have arrived before it is summed.
+    const CENTRE_READS_ROW: bool = false;
 
     unsafe fn centre<I: Isa, E: Element>(isa: I, run: Run) -> f32;
 

@@ -9,6 +9,7 @@ pub(in crate::backend::cpu::kernels) struct Softmax;
 
 impl RowOperator for Softmax {
     const PER_COLUMN_INPUTS: usize = 0;
+    const CENTRE_READS_ROW: bool = true;
 
     #[inline(always)]
     unsafe fn centre<I: Isa, E: Element>(isa: I, run: Run) -> f32 {
