@@ -62,6 +62,14 @@ impl Error {
         Self::new(self.kind, format!("{place}: {}", self.message))
     }
 
+    /// Puts the way on after the message.
+    pub(crate) fn and(self, remedy: impl Display) -> Self {
+        match self.message.ends_with('?') {
+            true => Self::new(self.kind, format!("{} ({remedy})", self.message)),
+            false => Self::new(self.kind, format!("{}; {remedy}", self.message)),
+        }
+    }
+
     fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
         Self { kind, message }
@@ -74,10 +82,12 @@ pub(crate) fn nearest<'a>(given: &str, valid: &[&'a str]) -> Option<&'a str> {
     let given = given.to_lowercase();
     let similarity =
         |name: &str| strsim::normalized_damerau_levenshtein(&given, &name.to_lowercase());
+    let is_short_for_it = |name: &&str| name.len() > 2 && given.starts_with(name);
     // Reversed, so that the first of equally near names wins.
     (valid.iter().rev())
         .map(|name| (similarity(name), *name))
         .filter(|(score, _)| *score >= LEAST_SIMILARITY)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)
+        .or_else(|| valid.iter().copied().find(is_short_for_it))
 }

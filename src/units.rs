@@ -25,7 +25,7 @@ macro_rules! count {
             }
 
             /// The sum, or `None` past 64 bits.
-            pub fn checked_add(self, other: Self) -> Option<Self> {
+            pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
                 self.0.checked_add(other.0).map(Self)
             }
         }
@@ -106,6 +106,16 @@ measure!(
     /// A rate of arithmetic.
     FlopsPerSecond, "FLOP/s"
 );
+
+/// max(FLOPs / peak, bytes / bandwidth).
+pub(crate) fn roofline(
+    flops: Flops,
+    bytes: Bytes,
+    peak: FlopsPerSecond,
+    bandwidth: BytesPerSecond,
+) -> Seconds {
+    Seconds((flops / peak).0.max((bytes / bandwidth).0))
+}
 
 /// Three significant digits and a decimal prefix: `33.6 MB`, `491 us`.
 fn with_prefix(value: f64, unit: &str) -> String {

@@ -154,7 +154,9 @@ impl FromStr for Device {
         } else if let Some(rest) = name.strip_prefix("opencl:") {
             opencl::index_of(rest).map(Device::OpenCl).map_err(|error| error.context(&name))
         } else {
-            Err(Error::unknown("live device", text.trim(), ["cpu", "cuda:0", "opencl:0"]))
+            // No nearest name: for `gpu` that would be `cpu`.
+            let (given, expected) = (text.trim(), "expected `cpu`, `cuda:0` or `opencl:0`");
+            Err(Error::input(format!("unknown live device `{given}`; {expected}")))
         }
     }
 }

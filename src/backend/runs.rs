@@ -91,13 +91,14 @@ impl Layout {
     /// `visit` gets the block's first column and, for each run, its row in the pass and its places.
     fn for_each_block(&self, csr: &Csr, visit: &mut dyn FnMut(usize, &[RowPlaces])) {
         let mut blocks = vec![Vec::new(); self.blocks];
+        let depths = Vec::from_iter((0..self.blocks).map(|block| self.depths(block)));
         for rows in (0..self.passes).map(|pass| self.rows(pass)) {
             for (row, ends) in csr.offsets[rows.start..=rows.end].windows(2).enumerate() {
                 let (mut start, end) = (ends[0] as usize, ends[1] as usize);
                 while start < end {
-                    let block = self.block_of(csr.columns[start] as usize);
-                    let block_end = self.depths(block).end;
-                    let is_inside = |column: &&u32| (**column as usize) < block_end;
+                    let column = csr.columns[start] as usize;
+                    let block = depths.partition_point(|depth| depth.end <= column);
+                    let is_inside = |column: &&u32| (**column as usize) < depths[block].end;
                     let len = csr.columns[start..end].iter().take_while(is_inside).count();
                     blocks[block].push((row, start..start + len));
                     start += len;
@@ -105,17 +106,10 @@ impl Layout {
             }
             for (block, runs) in blocks.iter_mut().enumerate() {
                 runs.sort_by_key(|(_, places)| places.len());
-                visit(self.depths(block).start, runs);
+                visit(depths[block].start, runs);
                 runs.clear();
             }
         }
-    }
-
-    /// The inverse of [`Layout::depths`], whose longer blocks come first.
-    fn block_of(&self, column: usize) -> usize {
-        let k = self.shape.k as usize;
-        let (depth, longer) = (k / self.blocks, k % self.blocks);
-        if column < longer * (depth + 1) { column / (depth + 1) } else { (column - longer) / depth }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Data about devices and their kernels. Nothing here touches hardware.
 
+mod calibration;
 mod fitted;
 mod kernel;
+mod outdated;
 mod probe;
 mod profile;
 mod roofs;
@@ -10,11 +12,12 @@ mod spec;
 mod state;
 mod unit;
 
+pub(crate) use calibration::{CalibratedKernel, Calibration, CalibrationShape};
 pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, keys, position};
 pub(crate) use kernel::{Kernel, Role, Term};
+pub(crate) use outdated::drop_outdated_kernels;
 pub(crate) use probe::{Access, Level, Probe, Target};
 pub use profile::Profile;
-pub(crate) use profile::{CalibratedKernel, Calibration, CalibrationShape};
 pub(crate) use roofs::MeasuredRoofs;
 pub use spec::Spec;
 pub(crate) use spec::StoredSpec;

@@ -40,6 +40,16 @@ pub(crate) enum Access {
     Triad,
 }
 
+impl Access {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Access::Read => "read",
+            Access::Copy => "copy",
+            Access::Triad => "triad",
+        }
+    }
+}
+
 /// The roof that a probe measures, and the work in one call of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Target {

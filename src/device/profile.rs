@@ -1,15 +1,14 @@
 //! A profile: a device's roofs and its kernels' costs, calibrated or fitted, as a file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceState, Fitted, Kernel, Level, MeasuredRoofs, Spec, Term};
+use super::schedule::REVISION;
+use super::{Calibration, DeviceState, Fitted, Spec, drop_outdated_kernels};
 use crate::error::{Error, Result};
 use crate::file;
-use crate::op::Workload;
-use crate::units::Seconds;
 
 const SCHEMA: u32 = 1;
 
@@ -19,6 +18,11 @@ const SCHEMA: u32 = 1;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Profile {
     schema: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule_revision: Option<u32>,
+    /// Its file had kernels that only another version can read.
+    #[serde(skip)]
+    pub(crate) lost_kernels: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     calibrations: Vec<Calibration>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,57 +34,57 @@ pub struct Profile {
 #[serde(deny_unknown_fields)]
 struct ProfileFile {
     schema: u32,
+    #[serde(rename = "schedule_revision")]
+    _schedule_revision: Option<u32>,
     #[serde(default)]
     calibrations: Vec<Calibration>,
     fitted: Option<Box<Fitted>>,
 }
 
-/// What was measured in one state. A CPU has one for each thread count.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Calibration {
-    pub device: DeviceState,
-    pub roofs: MeasuredRoofs,
-    pub kernels: Vec<CalibratedKernel>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct CalibratedKernel {
-    pub kernel: Kernel,
-    /// The seconds that one of each cost term takes, by the term's name.
-    pub seconds_per: BTreeMap<String, f64>,
-    pub shapes: Vec<CalibrationShape>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct CalibrationShape {
-    pub workload: Workload,
-    pub measured_s: Seconds,
-    pub fitted_s: Seconds,
-}
-
 impl Profile {
     pub(crate) fn new(calibrations: Vec<Calibration>) -> Self {
-        Self { schema: SCHEMA, calibrations, fitted: None }
+        Self::of(calibrations, None)
     }
 
     pub(crate) fn from_fit(fitted: Fitted) -> Self {
-        Self { schema: SCHEMA, calibrations: Vec::new(), fitted: Some(Box::new(fitted)) }
+        Self::of(Vec::new(), Some(Box::new(fitted)))
     }
 
-    /// Reads a profile that [`Profile::save`] wrote.
+    fn of(calibrations: Vec<Calibration>, fitted: Option<Box<Fitted>>) -> Self {
+        let schedule_revision = fitted.is_none().then_some(REVISION);
+        Self { schema: SCHEMA, schedule_revision, lost_kernels: false, calibrations, fitted }
+    }
+
+    /// Reads a profile that [`Profile::save`] wrote. One from another version of rooftest keeps its
+    /// roofs, and loses only the kernels whose schedules have changed since.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let ProfileFile { schema, calibrations, fitted } = file::read_yaml(path.as_ref())?;
-        let profile = Self { schema, calibrations, fitted };
-        profile.validate().map_err(|error| error.context(path.as_ref().display()))?;
-        Ok(profile)
+        Self::read(path.as_ref())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let (text, origin) = (file::read_text(path)?, path.display().to_string());
+        (file::parse_yaml::<ProfileFile>(&text, &origin))
+            .and_then(|file| file.checked().map_err(|error| error.context(&origin)))
+            .or_else(|error| Self::of_another_revision(&text).ok_or(error))
+    }
+
+    fn of_another_revision(text: &str) -> Option<Self> {
+        let mut tree: serde_json::Value = file::parse_yaml(text, "").ok()?;
+        if tree["schedule_revision"].as_u64().unwrap_or(1) == u64::from(REVISION) {
+            return None;
+        }
+        let lost_kernels = drop_outdated_kernels(&mut tree);
+        let profile = serde_json::from_value::<ProfileFile>(tree).ok()?.checked().ok()?;
+        Some(Self { lost_kernels, ..profile })
     }
 
     /// Writes the profile as YAML, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write_whole(path.as_ref(), file::to_yaml(self)?.as_bytes())
+        self.write(path.as_ref())
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
+        file::write_whole(path, file::to_yaml(self)?.as_bytes())
     }
 
     /// The product's name.
@@ -103,11 +107,6 @@ impl Profile {
     /// The thread counts that a CPU was calibrated on. A GPU has none.
     pub fn thread_counts(&self) -> impl Iterator<Item = usize> {
         self.calibrations.iter().filter_map(|one| one.device.threads)
-    }
-
-    /// Refuses a path that [`Profile::save`] would, so that a calibration need not end that way.
-    pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-        file::check_writable(path.as_ref())
     }
 
     pub(crate) fn calibrations(&self) -> &[Calibration] {
@@ -174,8 +173,10 @@ impl Profile {
             differences.join(", ")
         )))
     }
+}
 
-    fn validate(&self) -> Result<()> {
+impl ProfileFile {
+    fn checked(self) -> Result<Profile> {
         file::check_schema(self.schema, SCHEMA)?;
         match (&self.fitted, self.calibrations.is_empty()) {
             (None, true) => return Err(Error::input("`calibrations` is empty or missing")),
@@ -187,73 +188,6 @@ impl Profile {
             let place = format!("calibrations[{index}]");
             calibration.validate().map_err(|error| error.context(place))?;
         }
-        Ok(())
+        Ok(Profile::of(self.calibrations, self.fitted))
     }
-}
-
-impl Calibration {
-    /// The variant that runs `workload`, if any can.
-    pub(crate) fn select(&self, workload: &Workload) -> Option<&CalibratedKernel> {
-        self.find(Kernel::select(self.kernels.iter().map(|one| &one.kernel), workload)?)
-    }
-
-    pub(crate) fn find(&self, kernel: &Kernel) -> Option<&CalibratedKernel> {
-        self.kernels.iter().find(|one| one.kernel == *kernel)
-    }
-
-    fn validate(&self) -> Result<()> {
-        let roofs = &self.roofs;
-        let mut values = (roofs.bandwidth.iter().map(|roof| roof.bytes_per_s.get()))
-            .chain(roofs.flops_per_s.values().map(|rate| rate.get()))
-            .chain(roofs.launch_s.map(Seconds::get));
-        if let Some(value) = values.find(|value| !(value.is_finite() && *value > 0.0)) {
-            return Err(Error::input(format!("roofs: every roof must be above zero, not {value}")));
-        }
-        if roofs.fastest(Level::Dram).is_none() {
-            return Err(Error::input("roofs: no bandwidth of level `dram`"));
-        }
-        for (index, one) in self.kernels.iter().enumerate() {
-            let has_roof = roofs
-                .rate(one.kernel.unit)
-                .map(drop)
-                .ok_or_else(|| Error::input(format!("its unit `{}` has no roof", one.kernel.unit)));
-            has_roof.and(one.validate()).map_err(|e| e.context(format!("kernels[{index}]")))?;
-        }
-        Ok(())
-    }
-}
-
-impl CalibratedKernel {
-    /// In the order of the kernel's terms.
-    pub(crate) fn parameters(&self, workload: &Workload) -> Vec<f64> {
-        let terms = self.kernel.terms(workload);
-        terms.iter().map(|term| self.seconds_per.get(term.name).copied().unwrap_or(0.0)).collect()
-    }
-
-    fn validate(&self) -> Result<()> {
-        let family = self.kernel.family;
-        let shape = self.shapes.first().filter(|shape| shape.workload.family() == family);
-        let shape = shape.ok_or_else(|| Error::input(format!("`shapes` must be of {family}")))?;
-        check_costs(&self.seconds_per, &self.kernel.terms(&shape.workload))
-    }
-}
-
-/// Each of `terms`, and no other, must have a cost.
-pub(super) fn check_costs(seconds_per: &BTreeMap<String, f64>, terms: &[Term]) -> Result<()> {
-    let names: Vec<&str> = terms.iter().map(|term| term.name).collect();
-    for (name, cost) in seconds_per {
-        if !names.contains(&name.as_str()) {
-            return Err(Error::unknown("cost term", name, names));
-        }
-        if !(cost.is_finite() && *cost >= 0.0) {
-            return Err(Error::input(format!("`{name}` must be zero or more, not {cost}")));
-        }
-    }
-    if let Some(name) = names.iter().find(|name| !seconds_per.contains_key(**name)) {
-        return Err(Error::input(format!("`seconds_per` lacks `{name}`")));
-    }
-    if seconds_per.values().all(|cost| *cost == 0.0) {
-        return Err(Error::input("`seconds_per` is all zeros"));
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Level, Probe, Target, Unit};
 use crate::op::Workload;
-use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds, roofline};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -79,17 +79,23 @@ impl MeasuredRoofs {
 
     /// The classic roofline for a kernel on this unit.
     pub(crate) fn bound(&self, workload: &Workload, unit: Unit) -> Option<Seconds> {
-        self.slower(workload, unit, workload.cost().bytes() / self.dram_for(workload)?)
+        let cost = workload.cost();
+        Some(roofline(cost.flops(), cost.bytes(), self.rate(unit)?, self.dram_for(workload)?))
     }
 
     /// What no kernel can beat: every touched byte moved once, as fast as any probe moved anything.
     pub(crate) fn least_possible(&self, workload: &Workload, unit: Unit) -> Option<Seconds> {
-        self.slower(workload, unit, workload.touched() / self.fastest(Level::Dram)?)
+        self.bound_of_counts(workload.cost().flops(), workload.touched(), unit)
     }
 
-    fn slower(&self, workload: &Workload, unit: Unit, memory: Seconds) -> Option<Seconds> {
-        let compute = workload.cost().flops() / self.rate(unit)?;
-        Some(Seconds::new(compute.get().max(memory.get())))
+    /// Plain counts do not say how much is written, so they get the fastest mix of reads and writes.
+    pub(crate) fn bound_of_counts(
+        &self,
+        flops: Flops,
+        bytes: Bytes,
+        unit: Unit,
+    ) -> Option<Seconds> {
+        Some(roofline(flops, bytes, self.rate(unit)?, self.fastest(Level::Dram)?))
     }
 
     pub(crate) fn rate(&self, unit: Unit) -> Option<FlopsPerSecond> {

@@ -57,7 +57,7 @@ pub struct DeviceStatus(pub(crate) DeviceState);
 
 impl DeviceStatus {
     /// The product's name.
-    pub fn product_name(&self) -> &str {
+    pub fn device_name(&self) -> &str {
         &self.0.name
     }
 

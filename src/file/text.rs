@@ -30,6 +30,20 @@ pub(crate) fn read_text_within(path: &Path, max_bytes: u64) -> Result<String> {
     read().map_err(|error| error.context(path.display()))
 }
 
+/// Refuses what is not there and looks like a model's name on a hub, such as `owner/model-1.5b`.
+pub(crate) fn check_is_local(path: &Path) -> Result<()> {
+    let is_word =
+        |end: &std::ffi::OsStr| end.as_encoded_bytes().iter().all(u8::is_ascii_alphabetic);
+    let is_name = path.is_relative() && !path.extension().is_some_and(is_word);
+    match path.metadata() {
+        Err(error) if is_name && error.kind() == std::io::ErrorKind::NotFound => {
+            let remedy = "rooftest downloads nothing, so give a local file or folder";
+            Err(Error::input(format!("{}: cannot be read: {error}; {remedy}", path.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn decode(bytes: &[u8]) -> Result<String> {
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,

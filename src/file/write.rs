@@ -32,8 +32,10 @@ pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     write().map_err(|error| cannot_write(path, &error))
 }
 
-/// Refuses a path that [`write_whole`] would, so that a long run need not end in that error.
-pub(crate) fn check_writable(path: &Path) -> Result<()> {
+/// Refuses a path that any `save` of this crate would, so that a long run need not end in that
+/// error. It leaves nothing behind.
+pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
     if is_stream(path) {
         return Ok(());
     }
@@ -134,7 +136,7 @@ mod tests {
     fn a_bad_place_is_refused_early_and_late(#[case] name: &str, #[case] cause: &str) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
-        let error = check_writable(&path).unwrap_err();
+        let error = check_destination(&path).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(write_whole(&path, b""), Err(error));
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);

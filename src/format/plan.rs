@@ -52,13 +52,20 @@ impl Plan {
 
     /// Reads a plan that [`Plan::save`] or a person wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         file::read_yaml::<PlanFile>(path)?.checked().map_err(|error| error.context(path.display()))
     }
 
     /// Writes the plan as YAML, whole or not at all. It refuses one that would not load again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, text) = (path.as_ref(), file::to_yaml(&self.0)?);
+        self.write(path.as_ref())
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
+        let text = file::to_yaml(&self.0)?;
         self.check_loads_from(&text).map_err(|error| {
             error.context(format!("{}: is not written, as it would not load", path.display()))
         })?;
@@ -75,11 +82,6 @@ impl Plan {
             Some((name, _)) => Err(Error::input(format!("the name {name:?} would change"))),
             None => Ok(()),
         }
-    }
-
-    /// Refuses a path that [`Plan::save`] would, so that an analysis need not end that way.
-    pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-        file::check_writable(path.as_ref())
     }
 
     /// The output error that each layer was held under, if an analysis made the plan.

@@ -4,10 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Extent, Format, Quantiser};
 use crate::error::{Error, Result};
+use crate::file::stored_as_text;
 use crate::units::Bytes;
 
 /// More levels than this would be finer than the f32 values that are quantised.
@@ -22,8 +21,7 @@ const MIN_MAX_BITS: RangeInclusive<u8> = 1..=24;
 /// assert_eq!(stored, [-1.0, 0.0, 1.0, 2.0]);
 /// # Ok::<(), rooftest::Error>(())
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Scheme {
     /// A storage format.
@@ -132,19 +130,7 @@ impl FromStr for Scheme {
     }
 }
 
-impl TryFrom<String> for Scheme {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Scheme> for String {
-    fn from(scheme: Scheme) -> Self {
-        scheme.to_string()
-    }
-}
+stored_as_text!(Scheme);
 
 impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

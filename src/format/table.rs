@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
+use crate::file::stored_as_text;
 use crate::units::Bytes;
 
 /// How a row of a matrix is stored. Rows hold whole blocks, so the last may be padded.
@@ -41,8 +40,7 @@ const fn scaled_rows(bits: u64) -> Layout {
 macro_rules! formats {
     ($($(#[$doc:meta])* $variant:ident $names:tt $layout:expr;)*) => {
         /// A storage format for numbers. It says nothing of the unit that multiplies them.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(try_from = "String", into = "&str")]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Format {
             $($(#[$doc])* $variant,)*
@@ -157,7 +155,7 @@ impl Format {
     }
 
     /// The format of activations and outputs where a workload names none.
-    pub fn default_act(self) -> Format {
+    pub(crate) fn default_act(self) -> Format {
         match self {
             Format::F32 | Format::Tf32 | Format::F16 | Format::Bf16 => self,
             _ => Format::F16,
@@ -172,25 +170,15 @@ impl FromStr for Format {
         let bare = |name: &str| name.trim().to_lowercase().replace(['_', '-'], "");
         let given = bare(text);
         let all = || Format::ALL.iter().copied();
-        all()
-            .find(|format| format.names().iter().any(|name| bare(name) == given))
-            .ok_or_else(|| Error::unknown("format", text.trim(), all().map(Format::name)))
+        let found = all().find(|format| format.names().iter().any(|name| bare(name) == given));
+        found.ok_or_else(|| {
+            let unknown = Error::unknown("format", text.trim(), all().map(Format::name));
+            unknown.and("`rooftest formats` describes them all")
+        })
     }
 }
 
-impl TryFrom<String> for Format {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Format> for &str {
-    fn from(format: Format) -> Self {
-        format.name()
-    }
-}
+stored_as_text!(Format);
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,7 +1,8 @@
 //! The versioned record of a run of the gate. Every report is a view of it.
 
+mod json;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +10,9 @@ use super::session::Findings;
 use super::{CaseResult, RoofDrift, Verdict};
 use crate::device::{Calibration, DeviceState, Level, Profile};
 use crate::error::{Error, Result};
-use crate::file;
 use crate::format::Format;
 
 const SCHEMA: u32 = 1;
-/// Several times the record of the largest suite.
-const MAX_RUN_BYTES: u64 = 64 << 20;
 
 /// The share of a required device's cases that must be conclusive.
 const REQUIRED_SHARE: f64 = 0.9;
@@ -84,7 +82,7 @@ pub(crate) struct Rules {
 
 /// The record of one run of the gate on one device. It serialises as `check --json` prints it,
 /// and displays as the terminal table.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Run {
     schema: u32,
     pub(crate) device: DeviceState,
@@ -162,7 +160,7 @@ impl Run {
 
     /// The share of the cases that passed or failed. A skipped case counts against it, unless it is
     /// a shape that is too short to be judged apart from its step.
-    pub fn conclusive_share(&self) -> f64 {
+    pub(crate) fn conclusive_share(&self) -> f64 {
         let Summary { pass, fail, left_to_steps, .. } = self.summary;
         (pass + fail) as f64 / (self.cases.len() - left_to_steps).max(1) as f64
     }
@@ -172,32 +170,6 @@ impl Run {
         let has_roofs = |one: &&Calibration| one.roofs.fastest(Level::Dram).is_some();
         let calibrations = Vec::from_iter(self.calibrations.iter().filter(has_roofs).cloned());
         (!calibrations.is_empty()).then(|| Profile::new(calibrations))
-    }
-
-    /// Reads a run that [`Run::save`] or `check --json` wrote, or the run in a sweep's JSON.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let text = file::read_text_within(path.as_ref(), MAX_RUN_BYTES)?;
-        Self::parse(&text).map_err(|error| error.context(path.as_ref().display()))
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Outline {
-            schema: u32,
-            run: Option<serde_json::Value>,
-        }
-        let refuse = |error| Error::input(format!("is not the JSON of a run: {error}"));
-        let outline: Outline = serde_json::from_str(text).map_err(refuse)?;
-        file::check_schema(outline.schema, SCHEMA)?;
-        let read = outline.run.map_or_else(|| serde_json::from_str(text), serde_json::from_value);
-        let mut run: Self = read.map_err(refuse)?;
-        file::check_schema(run.schema, SCHEMA)?;
-        let stated = run.outcome;
-        run.conclude();
-        match run.outcome == stated {
-            true => Ok(run),
-            false => Err(Error::input("its `outcome` does not follow from its cases")),
-        }
     }
 
     /// What keeps a run from passing although its counts of verdicts would let it.
@@ -233,11 +205,5 @@ impl Run {
             Outcome::Passed if !self.doubts().is_empty() => Outcome::NoVerdict,
             of_cases => of_cases,
         };
-    }
-
-    /// Writes the run as JSON, whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let json = serde_json::to_string_pretty(self).map_err(Error::input)?;
-        file::write_whole(path.as_ref(), (json + "\n").as_bytes())
     }
 }

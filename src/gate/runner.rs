@@ -31,6 +31,7 @@ type OnProgress = Box<dyn Fn(Progress<'_>) + Send + Sync>;
 /// assert_eq!(run.outcome(), Outcome::Passed, "{run}");
 /// # Ok::<(), rooftest::Error>(())
 /// ```
+#[must_use]
 pub struct Gate {
     device: Device,
     tolerance: f64,

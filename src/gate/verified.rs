@@ -3,7 +3,7 @@
 use super::Case;
 use super::subject::Subject;
 use crate::backend::{Job, StepJob};
-use crate::device::{CalibratedKernel, Kernel, Level, MeasuredRoofs, Unit};
+use crate::device::{CalibratedKernel, Kernel, MeasuredRoofs, Unit};
 use crate::network::{Step, StepOperator};
 use crate::op::Workload;
 use crate::units::{Bytes, Seconds};
@@ -45,12 +45,11 @@ impl Verified<'_> {
 
     /// The bound of a step's operators that have no kernel.
     pub(super) fn unrun(&self, roofs: &MeasuredRoofs) -> Seconds {
-        let bound_s = |one: &StepOperator| {
-            let memory = one.bytes() / roofs.fastest(Level::Dram)?;
-            Some(memory.get().max((one.flops() / roofs.rate(Unit::FmaF32)?).get()))
-        };
+        let bound =
+            |one: &StepOperator| roofs.bound_of_counts(one.flops(), one.bytes(), Unit::FmaF32);
         let operators = self.case.step().into_iter().flat_map(Step::operators);
-        Seconds::new(operators.filter(|one| one.workload().is_none()).filter_map(bound_s).sum())
+        let unrun = operators.filter(|one| one.workload().is_none());
+        Seconds::new(unrun.filter_map(bound).map(Seconds::get).sum())
     }
 
     /// The time of all calls, if `of_call` has one for every part.

@@ -96,6 +96,6 @@ impl Adviser<'_> {
             return Some(format!("use {} (up to {gain:.1}x)", name(unit)));
         }
         let (format, unit, gain) = self.narrower()?;
-        Some(format!("quantise to {format} and use {} (up to {gain:.1}x)", name(unit)))
+        Some(format!("store it in {format} and use {} (up to {gain:.1}x)", name(unit)))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::op::Cost;
-use crate::units::{BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::units::{BytesPerSecond, FlopsPerSecond, Seconds, roofline};
 
 /// The resource that takes the longest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -40,8 +40,7 @@ pub(super) struct Bound {
 
 impl Bound {
     pub(super) fn time(self) -> Seconds {
-        let (memory, compute) = (self.cost.bytes() / self.bandwidth, self.cost.flops() / self.peak);
-        if compute > memory { compute } else { memory }
+        roofline(self.cost.flops(), self.cost.bytes(), self.peak, self.bandwidth)
     }
 
     /// The intensity, in FLOPs a byte, at which both take as long.

@@ -96,7 +96,12 @@ impl Profile {
         let Some(calibrated) = calibration.select(workload) else {
             let (unit, bound) = roofs.best_bound(workload).ok_or_else(no_roof)?;
             let mut estimate = Estimate::new(workload, unit, bound, &roofs);
-            estimate.warnings.push(format!("no calibrated kernel runs {}", workload.family()));
+            let remedy = match self.lost_kernels {
+                true => "; the profile is from another version, so run `rooftest calibrate` again",
+                false => "",
+            };
+            let family = workload.family();
+            estimate.warnings.push(format!("no calibrated kernel runs {family}{remedy}"));
             return Ok(estimate);
         };
         let kernel = &calibrated.kernel;
@@ -108,9 +113,9 @@ impl Profile {
         }
         let shortest = kernel.shortest_in_range();
         if predicted < shortest {
-            estimate
-                .warnings
-                .push(format!("outside the kernel's range, which begins at {shortest}"));
+            estimate.warnings.push(format!(
+                "outside the kernel's range, which begins at {shortest}, so this prediction is rough"
+            ));
         }
         Ok(Estimate { predicted: Some(predicted), ..estimate })
     }

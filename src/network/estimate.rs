@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
 use super::operator::Work;
 use super::outline::Length;
 use super::{OperatorKind, Phase, Step, StepOperator};
@@ -9,7 +11,7 @@ use crate::device::{Level, Profile, Spec, Unit};
 use crate::error::{Error, Result};
 use crate::model::{Estimate, Limit};
 use crate::op::Workload;
-use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds, roofline};
 
 /// Timings rarely cover every operator. The others count at their bound, but only while they are
 /// the lesser part of the step: past this share its time would be more bound than prediction.
@@ -37,7 +39,8 @@ pub struct OperatorEstimate {
     warnings: Vec<String>,
 }
 
-/// The share of a step's time that one kind of operator takes.
+/// The share of a step's time that one kind of operator takes. It serialises as a row of `amdahl`
+/// in `model --json`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct KindShare {
     kind: OperatorKind,
@@ -213,9 +216,9 @@ impl OperatorEstimate {
     }
 
     fn at_bound(operator: &StepOperator, machine: &Machine) -> Self {
-        let (memory, compute) = (operator.bytes / machine.bandwidth, operator.flops / machine.peak);
-        let (bound, limit) =
-            if compute > memory { (compute, Limit::Compute) } else { (memory, Limit::Memory) };
+        let bound = roofline(operator.flops, operator.bytes, machine.peak, machine.bandwidth);
+        let is_memory_bound = bound == operator.bytes / machine.bandwidth;
+        let limit = if is_memory_bound { Limit::Memory } else { Limit::Compute };
         Self { bound, predicted: None, limit, share: 0.0, warnings: Vec::new() }
     }
 
@@ -260,5 +263,17 @@ impl KindShare {
     /// An infinite factor gives the most that work on this kind can gain.
     pub fn speedup(self, factor: f64) -> f64 {
         1.0 / (1.0 - self.share + self.share / factor)
+    }
+}
+
+impl Serialize for KindShare {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut row = serializer.serialize_struct("KindShare", 5)?;
+        row.serialize_field("kind", &self.kind)?;
+        row.serialize_field("share", &self.share)?;
+        row.serialize_field("speedup_2x", &self.speedup(2.0))?;
+        row.serialize_field("speedup_10x", &self.speedup(10.0))?;
+        row.serialize_field("speedup_limit", &self.speedup(f64::INFINITY))?;
+        row.end()
     }
 }

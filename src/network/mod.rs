@@ -63,8 +63,10 @@ impl Network {
             return Self::parse(text, Path::new(file_name));
         }
         if !path.exists() && !given.contains(MAIN_SEPARATOR) && !has_known_extension(path) {
-            return Err(Error::unknown("preset or file", &given, Self::presets()));
+            let unknown = Error::unknown("preset or file", &given, Self::presets());
+            return Err(unknown.and("a model that is no preset needs its config.json"));
         }
+        file::check_is_local(path)?;
         let path = if path.is_dir() { &path.join("config.json") } else { path };
         Self::parse(&file::read_text(path)?, path)
     }

@@ -9,6 +9,7 @@ use super::{
     Attention, Axis, Conv2d, Elementwise, Matmul, Norm, Op, Shape, Softmax, Spmm, Workload,
 };
 use crate::error::{Error, Result};
+use crate::file::stored_as_text;
 use crate::format::Format;
 
 /// Far above any real workload, and short enough to quote in a message.
@@ -31,6 +32,19 @@ fn shape_keys(op: Op) -> &'static [&'static str] {
         ],
         Op::Spmm => &["m", "n", "k", "sparsity"],
     }
+}
+
+/// Those of [`shape_keys`] that have no default.
+fn needed_keys(op: Op) -> impl Iterator<Item = &'static str> {
+    const OPTIONAL: &[&str] = &[
+        "batch", "bias", "fused", "stride", "pad", "dilation", "groups", "kv_heads", "kv_len",
+        "v_dim", "causal", "window",
+    ];
+    shape_keys(op).iter().copied().filter(|key| !OPTIONAL.contains(key))
+}
+
+fn needs(op: Op) -> String {
+    format!("{op} needs {}", Vec::from_iter(needed_keys(op)).join(", "))
 }
 
 fn shape(op: Op, keys: &Keys) -> Result<Shape> {
@@ -215,10 +229,18 @@ impl FromStr for Workload {
         let lower = text.to_lowercase();
         let parse = || {
             let (op, keys) = lower.split_once(':').ok_or_else(|| {
-                Error::input("expected op:key=value,... such as gemv:n=4096,k=4096,format=f16")
+                let example = "such as gemv:n=4096,k=4096,format=f16";
+                let hint = lower.parse().map_or(example.into(), |op| format!("and {}", needs(op)));
+                Error::input(format!("expected op:key=value,... {hint}"))
             })?;
             let op: Op = op.parse()?;
-            Keys::parse(op, keys)?.workload(op)
+            let keys = Keys::parse(op, keys)?;
+            keys.workload(op).map_err(|error| {
+                match needed_keys(op).any(|key| error == missing(key)) {
+                    true => error.and(needs(op)),
+                    false => error,
+                }
+            })
         };
         parse().map_err(|error| error.context(format!("workload `{}`", text.trim())))
     }
@@ -241,20 +263,6 @@ impl fmt::Display for Workload {
     }
 }
 
-impl TryFrom<String> for Workload {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Workload> for String {
-    fn from(workload: Workload) -> Self {
-        workload.to_string()
-    }
-}
-
 impl FromStr for Op {
     type Err = Error;
 
@@ -272,16 +280,4 @@ impl fmt::Display for Op {
     }
 }
 
-impl TryFrom<String> for Op {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Op> for &str {
-    fn from(op: Op) -> Self {
-        op.name()
-    }
-}
+stored_as_text!(Op, Workload);

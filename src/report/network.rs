@@ -170,14 +170,16 @@ impl StepEstimate {
 }
 
 pub(super) fn title(step: &Step) -> String {
+    // An encoder keeps no cache, but its keys and values may still be given a format.
     let has_attention = step.flops_of(OperatorKind::Attention).get() > 0;
+    let has_kv = step.kv_cache_bytes().get() > 0 || has_attention && step.kv_format() != step.act();
     let is_prefill = step.phase() == Phase::Prefill;
     let parts = [
         step.context().map(|context| format!("{}, context {context}", step.phase())),
         Some(format!("batch {}", step.batch())),
         Some(step.format().map_or("weights by a plan".into(), |one| format!("{one} weights"))),
         Some(format!("{} activations", step.act())),
-        has_attention.then(|| format!("{} KV", step.kv_format())),
+        has_kv.then(|| format!("{} KV", step.kv_format())),
         (is_prefill && step.kv_cache_bytes().get() > 0)
             .then(|| format!("{} logits", step.logits())),
     ];

@@ -1,5 +1,6 @@
 //! A precision sweep as text for a terminal.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::cells::{on_threads, or_dash};
@@ -32,7 +33,7 @@ impl fmt::Display for PrecisionSweep {
                     times(row.bound_speedup),
                     times(row.predicted_speedup),
                     times(row.measured_speedup),
-                    or_dash(row.output_error.map(|error| format!("{error:.1e}"))),
+                    or_dash(row.output_error.map(fine_percent)),
                     or_dash(row.limit),
                     row.verdict.to_string(),
                 ]
@@ -55,6 +56,28 @@ impl fmt::Display for PrecisionSweep {
                  its weights is the limit, not memory"
             )?;
         }
-        write!(f, "\n{}{}", run.reasons(), run.summary())
+        writeln!(
+            f,
+            "speed-ups: each format is timed in rounds of its own, so all three move with any drift \
+             of the device's bandwidth"
+        )?;
+        // The table has each format's verdict already.
+        write!(f, "\n{}{}", run.reasons(), run.summary_with(&BTreeMap::new()))
+    }
+}
+
+/// To two digits, since formats lie orders of magnitude apart.
+fn fine_percent(share: f64) -> String {
+    let percent = share * 100.0;
+    let decimals = if percent > 0.0 { (1.0 - percent.log10().floor()).max(0.0) } else { 0.0 };
+    format!("{percent:.*}%", decimals as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn errors_of_any_size_have_two_digits() {
+        let printed = [0.0, 0.000_361, 0.0271, 0.941].map(super::fine_percent);
+        assert_eq!(printed, ["0%", "0.036%", "2.7%", "94%"]);
     }
 }

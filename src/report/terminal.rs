@@ -1,11 +1,12 @@
 //! A run as text for a terminal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::cells::{on_threads, or_dash, percent, signed_percent};
 use super::table::table;
 use crate::device::{Calibration, Level};
+use crate::format::Format;
 use crate::gate::{CaseResult, Outcome, RoofDrift, Run, Summary, Verdict, is_steady};
 use crate::timing::median;
 
@@ -88,6 +89,10 @@ impl Run {
 
     /// The warnings, the notes, and the counts and outcome of each format and of the whole run.
     pub fn summary(&self) -> String {
+        self.summary_with(&self.by_format())
+    }
+
+    pub(super) fn summary_with(&self, formats: &BTreeMap<Format, Summary>) -> String {
         let warnings: BTreeSet<_> =
             self.device.warnings.iter().chain(&self.device_after.warnings).collect();
         let faster_units: BTreeSet<_> = (self.cases().iter())
@@ -127,7 +132,6 @@ impl Run {
                 "{subject} {outcome}: {pass} pass, {fail} fail, {inconclusive} inconclusive, {skipped} skipped"
             )
         };
-        let formats = self.by_format();
         if formats.len() > 1 {
             lines.extend(
                 formats
@@ -150,9 +154,11 @@ impl Run {
 
 fn roofs(calibration: &Calibration) -> String {
     let roofs = &calibration.roofs;
-    let dram = roofs.fastest(Level::Dram).map(|bandwidth| format!("dram {bandwidth}"));
+    // A case is held to the mix of reads and writes nearest to its own, so each is shown.
+    let dram = roofs.bandwidth.iter().filter(|roof| roof.level == Level::Dram);
+    let dram = dram.map(|roof| format!("dram {} {}", roof.access.name(), roof.bytes_per_s));
     let rates = roofs.flops_per_s.iter().map(|(unit, rate)| format!("{unit} {rate}"));
     let launch = roofs.launch_s.map(|time| format!("launch {time}"));
-    let all: Vec<String> = dram.into_iter().chain(rates).chain(launch).collect();
+    let all: Vec<String> = dram.chain(rates).chain(launch).collect();
     format!("measured roofs{}: {}", on_threads(calibration.device.threads), all.join(", "))
 }

@@ -32,6 +32,7 @@ const DEFAULT_SCHEMES: [Scheme; 6] = [
 /// insta::assert_snapshot!(sensitivity.plan());
 /// # Ok::<(), rooftest::Error>(())
 /// ```
+#[must_use]
 pub struct Analysis {
     weights: PathBuf,
     inputs: Option<PathBuf>,

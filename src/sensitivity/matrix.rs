@@ -101,14 +101,14 @@ struct Conventions {
     transposes_conv1d: bool,
     transposes_experts: bool,
     has_experts: bool,
-    /// Most layers are called `weight`, so another name marks another use.
+    /// Most layers are called `weight` or `proj`, so another name marks another use.
     names_weights: bool,
 }
 
 impl Conventions {
     fn of(tensors: &[Stored]) -> Self {
         let layers = Vec::from_iter(tensors.iter().filter(|tensor| is_layer(tensor)));
-        let named = layers.iter().filter(|layer| Name::of(layer).last() == "weight").count();
+        let named = layers.iter().filter(|layer| !Name::of(layer).is_its_own()).count();
         Self {
             transposes_conv1d: tensors.iter().any(shows_transposed_conv1d),
             transposes_experts: shows_transposed_experts(&layers),
@@ -127,6 +127,7 @@ impl Conventions {
         };
         let inputs = if transposed { tensor.shape[rank - 2] } else { last };
         let (role, cols) = match rank {
+            _ if name.is_decay() => (Role::Parameter, inputs),
             _ if name.is_expert(rank) => (Role::Expert, inputs),
             2 if transposed => (Role::Linear, inputs),
             2 if self.has_experts && name.is_router() => (Role::Router, inputs),

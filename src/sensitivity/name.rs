@@ -25,6 +25,8 @@ const OUTER_HEAD_NAMES: &[&str] = &[
     "visual_projection",
 ];
 const INDEX_SUFFIXES: &[&str] = &["_ids", "idx", "idxs", "index", "_indices"];
+/// The decay rates of Mamba and RWKV, which go into an exponential.
+const DECAY_NAMES: &[&str] = &["a_log", "time_decay", "time_faaaa", "time_first"];
 const STEM_NAMES: &[&str] = &["conv_in", "conv_stem", "patch_embed", "patch_embeddings", "stem"];
 
 /// A tensor's name in lower case, cut at its dots.
@@ -83,6 +85,32 @@ impl Name {
     /// As Mamba's `A_log` is named, and not as the weights of a product are.
     pub(super) fn is_its_own(&self) -> bool {
         !self.has(|part| part.contains("weight")) && !self.last().contains("proj")
+    }
+
+    pub(super) fn is_decay(&self) -> bool {
+        DECAY_NAMES.contains(&self.owner())
+    }
+
+    pub(super) fn is_depthwise(&self) -> bool {
+        let is_short = |word: &str| matches!(word, "dw" | "dwconv");
+        self.has(|part| part.contains("depthwise") || part.split('_').any(is_short))
+    }
+
+    /// Whether it is in a later block of the same numbered list.
+    pub(super) fn follows(&self, other: &Self) -> bool {
+        self.blocks_beside(other).is_some_and(|(own, others, _)| own > others)
+    }
+
+    /// Whether the other is the same named module in another block of the same list.
+    pub(super) fn recurs_as(&self, other: &Self) -> bool {
+        let is_same = |at: usize| self.0.len() > at + 2 && self.0[at + 1..] == other.0[at + 1..];
+        self.blocks_beside(other).is_some_and(|(_, _, at)| is_same(at))
+    }
+
+    /// Where two names first differ, if both have a number there: those numbers, and that place.
+    fn blocks_beside(&self, other: &Self) -> Option<(u32, u32, usize)> {
+        let at = self.0.iter().zip(&other.0).position(|(own, others)| own != others)?;
+        Some((self.0[at].parse().ok()?, other.0[at].parse().ok()?, at))
     }
 
     pub(super) fn is_conv1d(&self) -> bool {

@@ -63,7 +63,8 @@ impl fmt::Display for Role {
 }
 
 /// Those that read three colours or have a stem's name, or else the first with the fewest inputs.
-/// One input may be a grey image or a depthwise filter, so the fewest above one count too.
+/// One input may be a grey image or a depthwise filter. Where nothing tells which, the fewest above
+/// one count too, unless they are what that layer gives.
 pub(super) fn mark_first_conv(layers: &mut [Matrix<'_>]) {
     let mut convs = Vec::from_iter(layers.iter_mut().filter(|layer| layer.role == Role::Conv));
     for conv in &mut convs {
@@ -74,12 +75,25 @@ pub(super) fn mark_first_conv(layers: &mut [Matrix<'_>]) {
     if convs.iter().any(|conv| conv.role == Role::FirstConv) {
         return;
     }
-    for least in [1, 2] {
-        let wide_enough = convs.iter_mut().filter(|conv| conv.tensor.shape[1] >= least);
-        if let Some(first) = wide_enough.min_by_key(|conv| conv.tensor.shape[1]) {
-            first.role = Role::FirstConv;
-        }
+    let all = Vec::from_iter(convs.iter().map(|conv| (Name::of(conv.tensor), conv.tensor)));
+    let shape = |at: usize| &all[at].1.shape;
+    let grey = (0..all.len()).find(|at| shape(*at)[1] == 1 && !is_depthwise(&all, *at));
+    let wider = (0..all.len()).filter(|at| shape(*at)[1] > 1).min_by_key(|at| shape(*at)[1]);
+    let wider = wider.filter(|at| grey.is_none_or(|grey| shape(grey)[0] != shape(*at)[1]));
+    for at in grey.into_iter().chain(wider) {
+        convs[at].role = Role::FirstConv;
     }
+}
+
+/// Whether a convolution of one input is named so, or stands behind another in a numbered list, or
+/// is repeated in the blocks of one. None of these reads the network's input.
+fn is_depthwise(convs: &[(Name, &Stored)], at: usize) -> bool {
+    let (name, tensor) = &convs[at];
+    name.is_depthwise()
+        || convs.iter().any(|(other, other_tensor)| {
+            let is_twin = other_tensor.shape == tensor.shape && name.recurs_as(other);
+            is_twin || name.follows(other)
+        })
 }
 
 /// A matrix with a head's shape is its token table, whatever its name, if no other has that shape or

@@ -86,7 +86,7 @@ fn each_level_has_its_own_roof() {
     "f16",
     "fuse it with its neighbours, so that activations stay on the chip"
 )]
-#[case(GEMM, "f32", "quantise to f16 and use the matrix units, tensor_f16 (up to 16.0x)")]
+#[case(GEMM, "f32", "store it in f16 and use the matrix units, tensor_f16 (up to 16.0x)")]
 #[case(GEMM, "int8", "no unit here is much faster, so only fewer FLOPs would help")]
 #[case(
     "add:n=1000000",

@@ -44,6 +44,10 @@ pub fn rooftest() -> Command {
     let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_rooftest")]);
     let mut command = Command::new(words.next().unwrap());
     command.args(words);
+    // Those that were set for the gate's own tests would reach `check` too.
+    for name in ["SUITE", "PROFILE", "BASELINE", "STRICT"] {
+        command.env_remove(format!("ROOFTEST_{name}"));
+    }
     command
 }
 
@@ -147,7 +151,10 @@ fn predict_on_a_profile_gives_a_prediction_where_it_has_a_kernel() {
     assert_relative_eq!(number(&large["levels"][0]["bound_s"]), 2e-4, max_relative = 1e-9);
     assert_eq!((&large["limit"], &large["warnings"]), (&json!("memory"), &json!([])));
     assert_eq!(small["limit"], "launch");
-    assert_eq!(small["warnings"], json!(["outside the kernel's range, which begins at 20.0 us"]));
+    assert_eq!(
+        small["warnings"],
+        json!(["outside the kernel's range, which begins at 20.0 us, so this prediction is rough"])
+    );
     assert_relative_eq!(number(&uncalibrated["bound_s"]), 33_570_816.0 / 20e9, max_relative = 1e-9);
     assert_eq!(uncalibrated.get("predicted_s"), Some(&Value::Null));
     assert_eq!(uncalibrated["warnings"], json!(["no calibrated kernel runs gemv in f16"]));
@@ -215,7 +222,19 @@ fn devices_accounts_for_every_backend_and_lists_the_catalog() {
 #[case("predict add:n=1 --device t4 --profile f.yaml", "cannot be used with")]
 #[case("predict add:n=1 --device absent.yaml", "absent.yaml: cannot be read")]
 #[case("predict add:n=1 --device .", ".: cannot be read")]
-#[case("predict add:n=1 --profile f.yaml", "f.yaml: line 3: name: unknown key")]
+#[case("predict add:n=1 --profile f.yaml", "f.yaml: is a spec file, not a profile")]
+#[case("check --device t4", "`t4` is a datasheet")]
+#[case("selftest --device f.yaml", "`f.yaml` is a datasheet")]
+#[case("check --device gpu", "expected `cpu`, `cuda:0` or `opencl:0`")]
+#[case("check f.yaml", "a suite goes after `--suite`")]
+#[case("check --tolerance 15%", "expected a share")]
+#[case("check --junit x --html ./x", "--html would overwrite what --junit writes")]
+#[case("selftest zzz --device cpu", "FORMAT::OPERATOR")]
+#[case("sweep sparsity --size 0 --device cpu", "the size must be at least 1")]
+#[case("count add:n=1,format=int16", "`rooftest formats`")]
+#[case("model llama-2-7b", "needs its config.json")]
+#[case("model Qwen/Qwen2.5-7B", "downloads nothing")]
+#[case("sensitivity gpt2", "downloads nothing")]
 fn bad_arguments_exit_with_2(#[case] arguments: &str, #[case] cause: &str) {
     assert_refused(SPEC, arguments, 2, cause);
 }
@@ -235,6 +254,37 @@ fn bad_arguments_exit_with_2(#[case] arguments: &str, #[case] cause: &str) {
 fn a_bad_spec_file_exits_with_2(#[case] good: &str, #[case] bad: &str, #[case] cause: &str) {
     let cause = format!("f.yaml: {cause}");
     assert_refused(&SPEC.replace(good, bad), "predict add:n=1 --device f.yaml", 2, &cause);
+}
+
+#[rstest]
+#[case("ROOFTEST_SUITE", "", "absent.yaml: cannot be read")]
+#[case("ROOFTEST_PROFILE", "", "absent.yaml: cannot be read")]
+#[case("ROOFTEST_BASELINE", "", "absent.yaml: cannot be read")]
+#[case("ROOFTEST_BASELINE", "--baseline=flag.yaml", "flag.yaml: cannot be read")]
+#[case("ROOFTEST_STRICT", "", "ROOFTEST_STRICT must be 1 or 0")]
+fn check_takes_the_variables_of_the_gate(
+    #[case] name: &str,
+    #[case] flag: &str,
+    #[case] cause: &str,
+) {
+    let mut command = rooftest();
+    command.env(name, "absent.yaml").args(["check", "--device", "opencl:999"]);
+    let output = command.args(flag.split_terminator(' ')).output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(2) && stderr.contains(cause), "{stderr}");
+}
+
+/// An unknown key is refused with all the valid ones, which the help must not fall behind.
+#[test]
+fn help_has_every_key_of_every_operator() {
+    let help = stdout_beside(b"", "count --help");
+    let words = |line: &str| Vec::from_iter(line.split([' ', ',', '[', ']']).map(str::to_owned));
+    for op in rooftest::Op::ALL {
+        let row = help.lines().rev().map(words).find(|row| row.contains(&op.to_string())).unwrap();
+        let error = format!("{op}:?=1").parse::<rooftest::Workload>().unwrap_err().to_string();
+        let keys = error.split_once("expected one of ").unwrap().1.strip_suffix(", format, act");
+        assert!(keys.unwrap().split(", ").all(|key| row.contains(&key.to_owned())), "{row:?}");
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod networks;
 #[cfg(feature = "cli")]
 mod pages;
 mod sensitivity;
+mod stored;
 mod workload_text;
 
 fn workload(text: &str) -> rooftest::Workload {

@@ -34,7 +34,7 @@ fn any_spelling_prints_as_the_usual_one(#[case] text: &str, #[case] usual: &str)
 
 #[rstest]
 #[case("", "expected op:key=value")]
-#[case("gemv", "expected op:key=value")]
+#[case("gemv", "expected op:key=value,... and gemv needs n, k")]
 #[case("sofmax:rows=1,cols=1", "unknown operator `sofmax`; did you mean `softmax`?")]
 #[case("softmax:rows=1,colls=1", "unknown softmax key `colls`; did you mean `cols`?")]
 #[case("gemv:m=1,n=1,k=1", "unknown gemv key `m`; expected one of n, k, format, act")]
@@ -60,7 +60,10 @@ fn any_spelling_prints_as_the_usual_one(#[case] text: &str, #[case] usual: &str)
 #[case("gelu:n=0", "`n` must be at least 1")]
 #[case("rmsnorm:rows=1,cols=0", "`cols` must be at least 1")]
 #[case("attention:heads=0,q_len=1,head_dim=1", "`heads` must be at least 1")]
-#[case("attention:heads=1,kv_len=1,head_dim=1", "`q_len` is missing")]
+#[case(
+    "attention:heads=1,kv_len=1,head_dim=1",
+    "`q_len` is missing; attention needs heads, q_len, head_dim"
+)]
 #[case("conv2d:c_in=1,h=0,w=1,c_out=1,kernel=1,pad=1", "`h` must be at least 1")]
 fn bad_text_is_refused_with_its_cause(#[case] text: &str, #[case] cause: &str) {
     assert_refused(text, cause);
@@ -83,7 +86,8 @@ fn bad_attention_is_refused_with_its_cause(#[case] keys: &str, #[case] cause: &s
 }
 
 #[rstest]
-#[case("stride=2", "`kernel` is missing")]
+#[case("stride=2", "`kernel` is missing; conv2d needs c_in, h, w, c_out, kernel")]
+#[case("kernel=3,padding=1", "did you mean `pad`?")]
 #[case("kernel=3,groups=3", "`groups` (3) must divide both `c_in` (6) and `c_out` (4)")]
 #[case("kernel=3,groups=4", "`groups` (4) must divide both `c_in` (6) and `c_out` (4)")]
 #[case("kernel=3,groups=0", "`groups` must be at least 1")]

@@ -10,7 +10,7 @@ pub use report::{SelfCheck, SelfTest};
 
 use super::{Backend, Device, Job, Request};
 use crate::device::Kernel;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, nearest};
 use crate::format::Format;
 use crate::op::{Family, Op};
 
@@ -102,7 +102,14 @@ impl Device {
 
 fn subject(name: &str) -> Result<Subject> {
     let found = Subject::all().into_iter().find(|subject| subject.name() == name);
-    found.ok_or_else(|| Error::unknown("check", name, SelfTest::names().iter().map(String::as_str)))
+    found.ok_or_else(|| {
+        let names = SelfTest::names();
+        let hint = match nearest(name, &Vec::from_iter(names.iter().map(String::as_str))) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "expected primitives, probes, or FORMAT::OPERATOR such as f16::gemv".to_owned(),
+        };
+        Error::input(format!("unknown check `{name}`; {hint}"))
+    })
 }
 
 /// A probe has no output to be wrong, so it only has to run. Its time is thrown away.
@@ -148,6 +155,7 @@ fn check_kernels(backend: &mut dyn Backend, family: Family) -> Result<Option<Str
     }
     let tally = kernels.iter().zip(runs).map(|(kernel, runs)| match runs {
         0 => Err(Error::device(format!("no case reaches the variant {}", kernel.variant))),
+        1 => Ok(format!("{} on 1 case", kernel.variant)),
         _ => Ok(format!("{} on {runs} cases", kernel.variant)),
     });
     Ok(Some(tally.collect::<Result<Vec<_>>>()?.join(", ")))

@@ -21,7 +21,7 @@ impl SelfTest {
     }
 
     /// The name of the product that was tested.
-    pub fn product_name(&self) -> &str {
+    pub fn device_name(&self) -> &str {
         &self.device.name
     }
 

@@ -122,12 +122,12 @@ pub(super) fn wait(cycles: u64) -> Result<Plan> {
     Ok(plan)
 }
 
-/// The name of a mix, and the arrays that it reads and writes.
-fn arrays(access: Access) -> (&'static str, u64, u64) {
+/// The arrays that a mix reads and writes.
+fn arrays(access: Access) -> (u64, u64) {
     match access {
-        Access::Read => ("read", 1, 0),
-        Access::Copy => ("copy", 1, 1),
-        Access::Triad => ("triad", 2, 1),
+        Access::Read => (1, 0),
+        Access::Copy => (1, 1),
+        Access::Triad => (2, 1),
     }
 }
 
@@ -138,7 +138,7 @@ fn bandwidth(
     working_set: u64,
     traffic: u64,
 ) -> Result<(Probe, Plan)> {
-    let (name, reads, writes) = arrays(access);
+    let (name, (reads, writes)) = (access.name(), arrays(access));
     let block_bytes = THREADS * depth * CHUNK_BYTES;
     let all_arrays = block_bytes * (reads + writes);
     let (span, blocks) = ((working_set / all_arrays).max(1), (traffic / all_arrays).max(1));

@@ -16,7 +16,7 @@ use crate::output::Output;
 
 /// The roofline model as a test suite: kernel times must land within 15% of their predictions.
 #[derive(Parser)]
-#[command(version, after_help = EXIT_CODES)]
+#[command(version, after_help = AFTER_HELP)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -26,8 +26,9 @@ struct Arguments {
     json: bool,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 passed; 1 a check or a device failed; 2 bad arguments or input; 3 no verdict.";
+const AFTER_HELP: &str = "\
+Start with `rooftest check`.
+Exit codes: 0 passed; 1 a check or a device failed; 2 bad arguments or input; 3 no verdict.";
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();

@@ -74,7 +74,7 @@ impl FittedFamily {
             return Err(Error::input("every `weight` must be a number"));
         }
         let terms = machine.terms(&first.workload);
-        super::profile::check_costs(&self.seconds_per, &terms)?;
+        super::calibration::check_costs(&self.seconds_per, &terms)?;
         let names = Vec::from_iter(keys(&first.workload).iter().map(|key| key.name));
         if let Some(name) = self.range.keys().find(|name| !names.contains(&name.as_str())) {
             return Err(Error::unknown("key", name, names).context("range"));

@@ -13,6 +13,11 @@ use super::Term;
 use crate::op::{Family, Shape, Workload};
 use crate::units::Seconds;
 
+/// Raise it when a schedule's keys or its terms change so that a stored one no longer reads. A
+/// profile of another revision then loses those kernels, and is not refused as damaged. A new key
+/// with a default needs none. A key or a term that changes its meaning must take a new name.
+pub(super) const REVISION: u32 = 1;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "device", rename_all = "snake_case")]
 pub(crate) enum Schedule {

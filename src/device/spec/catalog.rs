@@ -32,7 +32,7 @@ impl Spec {
         CATALOG.iter().find(is_called).cloned().ok_or_else(|| {
             let names = || CATALOG.iter().map(Spec::name);
             let longer: Vec<&str> = names().filter(|name| bare(name).contains(&given)).collect();
-            if longer.is_empty() {
+            if longer.is_empty() || given.is_empty() {
                 return Error::unknown("device", name, names());
             }
             Error::input(format!(

@@ -59,7 +59,10 @@ impl<'de> Deserialize<'de> for StoredSpec {
 impl Spec {
     /// Reads a spec file, in its default power mode.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         Self::new(read_yaml(path)?).map_err(|error| error.context(path.display()))
     }
 

@@ -24,12 +24,19 @@ pub(super) struct Fault {
     cause: String,
     /// From the root to the value.
     path: Vec<Step>,
+    /// The keys that are allowed, where the fault is a key that is not.
+    known: &'static [&'static str],
 }
 
 impl Fault {
     pub(super) fn under(mut self, step: Step) -> Self {
         self.path.insert(0, step);
         self
+    }
+
+    /// The keys that the whole file may have, if the fault is that it has another.
+    pub(super) fn known_at_root(&self) -> &[&str] {
+        if self.path.len() == 1 { self.known } else { &[] }
     }
 
     /// The tree has no line numbers, so `text` is walked again to the place of the fault.
@@ -54,7 +61,7 @@ impl Fault {
 
 impl de::Error for Fault {
     fn custom<T: Display>(cause: T) -> Self {
-        Self { cause: cause.to_string(), path: Vec::new() }
+        Self { cause: cause.to_string(), path: Vec::new(), known: &[] }
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -93,11 +100,13 @@ impl de::Error for Fault {
     }
 
     fn unknown_field(given: &str, valid: &'static [&'static str]) -> Self {
-        Self::custom(Error::unknown("key", &shorten(given), valid.iter().copied()))
+        let cause = Error::unknown("key", &shorten(given), valid.iter().copied());
+        Self { known: valid, ..Self::custom(cause) }
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self::custom(format!("`{key}` is missing"))
+        let remedy = if key == "schema" { "; start the file with `schema: 1`" } else { "" };
+        Self::custom(format!("`{key}` is missing{remedy}"))
     }
 
     fn duplicate_field(key: &'static str) -> Self {

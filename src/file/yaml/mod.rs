@@ -1,6 +1,7 @@
 //! YAML in and out. serde_yaml is no longer maintained, so no other module names it.
 
 mod fault;
+mod kind;
 mod limits;
 mod node;
 #[cfg(test)]
@@ -34,14 +35,16 @@ pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str, origin: &str) -> Resul
     let text = &with_plain_spaces(text);
     let parse = || {
         let tree = parse_tree(text)?;
-        T::deserialize(node::Node(&tree)).or_else(|fault| {
-            if let Some(schema) = schema_of(&tree) {
-                check_schema(schema, NEWEST_SCHEMA)?;
-            }
-            Err(fault.into_error(text))
-        })
+        T::deserialize(node::Node(&tree)).map_err(|fault| explain(fault, &tree, text))
     };
     parse().map_err(|error| error.context(origin))
+}
+
+/// The likeliest cause of a fault: another kind of file, a newer one, or else the fault itself.
+fn explain(fault: fault::Fault, tree: &Value, text: &str) -> Error {
+    let newer = || check_schema(schema_of(tree)?, NEWEST_SCHEMA).err();
+    let cause = kind::mistaken_kind(tree, fault.known_at_root()).or_else(newer);
+    cause.unwrap_or_else(|| fault.into_error(text))
 }
 
 pub(crate) fn to_yaml<T: Serialize>(value: &T) -> Result<String> {

@@ -81,7 +81,7 @@ fn aliases_and_merges_work() {
 #[rstest]
 #[case("", "is empty")]
 #[case("# only a comment\n", "is empty")]
-#[case("name: x", "`schema` is missing")]
+#[case("name: x", "`schema` is missing; start the file with `schema: 1`")]
 #[case("[1, x]", "expected keys with values, found a list")]
 #[case(
     "schema: 1\ngruops:\n\n- tile: whole",

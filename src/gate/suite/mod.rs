@@ -61,14 +61,21 @@ enum Origin {
 impl Suite {
     /// The embedded suite `default`, `full` or `benchmark`, or else the YAML file at this path.
     pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self> {
-        let path = name_or_path.as_ref();
+        Self::read(name_or_path.as_ref())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         let texts: &[&str] = match path.to_str().map(str::to_lowercase).as_deref() {
             Some("default") => &[DEFAULT],
             Some("full") => &[DEFAULT, FULL],
             Some("benchmark") => &[BENCHMARK],
             Some(name) if !path.exists() && !name.contains(['.', MAIN_SEPARATOR]) => {
-                return Err(Error::unknown("suite or file", name, ["default", "full"]));
+                return Err(Error::unknown(
+                    "suite or file",
+                    name,
+                    ["default", "full", "benchmark"],
+                ));
             }
             _ => {
                 let entries = file::read_yaml::<SuiteFile>(path)?.entries(folder);
@@ -131,10 +138,11 @@ impl SuiteFile {
     fn entries(self, folder: &Path) -> Result<Vec<Entry>> {
         file::check_schema(self.schema, SCHEMA)?;
         let limit = |count: usize| match count {
+            0 => Err(Error::input("it has no workload under `groups`, and no `networks`")),
             1..=MOST_WORKLOADS => Ok(()),
-            _ => {
-                Err(Error::input(format!("a suite has 1 to {MOST_WORKLOADS} workloads and steps")))
-            }
+            _ => Err(Error::input(format!(
+                "a suite has at most {MOST_WORKLOADS} workloads and steps"
+            ))),
         };
         if self.networks.iter().map(NamedNetwork::step_count).sum::<usize>() > MOST_STEPS {
             return Err(Error::input(format!(

@@ -67,7 +67,7 @@ groups:
 }
 
 #[rstest]
-#[case("schema: 1\ngroups: []", "1 to 10000 workloads")]
+#[case("schema: 1\ngroups: []", "no workload under `groups`")]
 #[case("schema: 9\ngroups: [{workloads: ['add:n=1']}]", "schema")]
 #[case("schema: 1\ngroups: [{workloads: ['add:n=1'], format: [f16]}]", "`formats`")]
 #[case("schema: 1\ngroups: [{workloads: ['add:n=1'], devices: []}]", "`devices` is empty")]

@@ -61,7 +61,7 @@ fn a_failure_shows_its_figures_its_limit_and_a_cause() {
         "cpu::f32::gemv::256x256::t1\n  fail: 50.0% slower than predicted, with 15.0% allowed (the",
         "predicted 335 us, measured 503 us (+50.0%), bound 264 us (53% of the roof)",
         "kernel usual on fma_f32, limited by bytes",
-        "measured roofs on 1 thread: dram 1.05 GB/s, fma_f32 20.0 GFLOP/s, tensor_f16 200",
+        "measured roofs on 1 thread: dram read 1.00 GB/s, dram copy 1.05 GB/s, fma_f32 20.0 GFLOP/s",
         "cpu failed: 1 pass, 1 fail, 0 inconclusive, 0 skipped",
     ] {
         assert_says(&run, part);

@@ -143,7 +143,7 @@ impl Page {
 
     /// Refuses a path that [`Page::save`] would, so that a long run need not end that way.
     pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-        file::check_writable(path.as_ref())
+        file::check_destination(path)
     }
 
     /// A step that was measured shares the roofline of its run.

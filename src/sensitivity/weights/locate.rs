@@ -29,6 +29,7 @@ pub(super) struct Found {
 }
 
 pub(super) fn files(path: &Path) -> Result<Found> {
+    file::check_is_local(path)?;
     if path.join("snapshots").is_dir() {
         in_folder(&snapshot(path)?)
     } else if path.is_dir() {

@@ -58,6 +58,7 @@ impl Gate {
             return Err(Error::input(format!("no kernel runs {family}; use f32, f16 or bf16")));
         }
         let size = match size {
+            Some(0) => return Err(Error::input("the size must be at least 1")),
             Some(size) => size,
             None => default_size(self.size()?),
         };

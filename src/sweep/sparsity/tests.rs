@@ -35,7 +35,7 @@ fn an_early_win_that_does_not_last_is_no_crossover() {
 }
 
 #[rstest]
-#[case(0, Format::F32, "size 0: `m` must be at least 1")]
+#[case(0, Format::F32, "the size must be at least 1")]
 #[case(70_000, Format::F32, "size 70000: its count of non-zeros does not fit")]
 #[case(512, Format::Int8, "no kernel runs spmm in int8")]
 fn what_cannot_be_swept_is_refused(#[case] size: u64, #[case] format: Format, #[case] why: &str) {

@@ -122,7 +122,7 @@ fn the_plan_overwrites_no_input(#[case] arguments: &str, #[case] output: &str) {
 #[case(". --schemes q8_0,mxfp5", "unknown format `mxfp5`")]
 #[case(". --device t5", "did you mean `t4`?")]
 #[case(". -o absent/plan.yaml", "there is no folder")]
-#[case(". --baseline profile.yaml", "unknown key `calibrations`")]
+#[case(". --baseline profile.yaml", "is a profile, not a plan")]
 fn bad_arguments_exit_with_2(#[case] arguments: &str, #[case] cause: &str) {
     let (code, stdout, stderr) = run_in(&model_folder(), arguments);
     assert_eq!((code, stdout.as_str()), (2, ""));

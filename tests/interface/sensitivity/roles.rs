@@ -63,13 +63,40 @@ use super::*;
 ])]
 #[case::four_channels_and_depthwise(&[
     ("features.0.0.weight", &[32, 4, 4, 4][..], Some(Role::FirstConv)),
-    ("features.1.conv.0.0.weight", &[32, 1, 3, 3], Some(Role::FirstConv)),
+    ("features.1.conv.0.0.weight", &[32, 1, 3, 3], Some(Role::Conv)),
     ("features.1.conv.1.weight", &[16, 32, 1, 1], Some(Role::Conv)),
     ("features.2.conv.0.0.weight", &[16, 1, 3, 3], Some(Role::Conv)),
 ])]
 #[case::conformer(&[
     ("encoder.conv1.weight", &[16, 128, 3][..], Some(Role::FirstConv)),
-    ("encoder.layers.0.conv.depthwise.weight", &[16, 1, 31], Some(Role::FirstConv)),
+    ("encoder.layers.0.conv.depthwise.weight", &[16, 1, 31], Some(Role::Conv)),
+])]
+#[case::lenet(&[
+    ("conv1.weight", &[6, 1, 5, 5][..], Some(Role::FirstConv)),
+    ("conv2.weight", &[16, 6, 5, 5], Some(Role::Conv)),
+])]
+#[case::grey_and_then_depthwise(&[
+    ("0.weight", &[8, 1, 3, 3][..], Some(Role::FirstConv)),
+    ("2.weight", &[8, 1, 3, 3], Some(Role::Conv)),
+    ("4.weight", &[16, 8, 1, 1], Some(Role::Conv)),
+])]
+#[case::one_input_that_nothing_explains(&[
+    ("a.weight", &[16, 1, 3][..], Some(Role::FirstConv)),
+    ("b.weight", &[16, 80, 3], Some(Role::FirstConv)),
+])]
+#[case::mamba_has_no_first_conv(&[
+    ("backbone.layers.0.mixer.conv1d.weight", &[16, 1, 4][..], Some(Role::Conv)),
+    ("backbone.layers.1.mixer.conv1d.weight", &[16, 1, 4], Some(Role::Conv)),
+])]
+#[case::decay_among_bare_names(&[
+    ("layers.0.A_log", &[16, 4][..], Some(Role::Parameter)),
+    ("layers.0.time_faaaa", &[4, 4], Some(Role::Parameter)),
+    ("layers.0.w1", &[32, 8], Some(Role::Linear)),
+])]
+#[case::table_among_stacked_experts(&[
+    ("layers.0.attn.relative_position_bias_table", &[9, 2][..], Some(Role::Parameter)),
+    ("layers.0.mlp.experts.down_proj", &[3, 8, 16], Some(Role::Expert)),
+    ("layers.0.self_attn.q_proj.weight", &[8, 8], Some(Role::Linear)),
 ])]
 #[case::masked_bert(&[
     ("bert.embeddings.word_embeddings.weight", &[50, 8][..], Some(Role::TiedEmbedding)),

@@ -11,14 +11,16 @@ use crate::units::{Bytes, Flops};
 const VECTOR_BYTES: u64 = 4 * LANES;
 const TRAFFIC_BYTES: u64 = 24 << 20;
 const TURNS: u64 = 400_000;
+/// In place of the level of the cache that a stream is prefetched into.
+const NO_PREFETCH: u32 = 0;
 
 pub(super) fn probes(wide: bool, shrink: u64) -> Result<Vec<(Probe, Plan)>> {
     // It depends on the processor whether prefetching helps or harms, and into which cache.
-    let [first, second] = [1, 2].map(|level| wide.then_some(level));
+    let [first, second] = if wide { [1, 2] } else { [NO_PREFETCH; 2] };
     let streams = [
-        (Access::Read, 4, None),
-        (Access::Read, 4, Some(1)),
-        (Access::Read, 4, Some(2)),
+        (Access::Read, 4, NO_PREFETCH),
+        (Access::Read, 4, 1),
+        (Access::Read, 4, 2),
         (Access::Read, 8, first),
         (Access::Copy, 1, second),
         (Access::Copy, 2, first),
@@ -35,10 +37,10 @@ pub(super) fn probes(wide: bool, shrink: u64) -> Result<Vec<(Probe, Plan)>> {
 fn bandwidth(
     access: Access,
     streams: u64,
-    prefetch_level: Option<u32>,
+    prefetch_level: u32,
     traffic: u64,
 ) -> Result<(Probe, Plan)> {
-    let (name, reads, writes) = super::arrays(access);
+    let (name, (reads, writes)) = (access.name(), super::arrays(access));
     // An odd run keeps the streams apart in the cache's sets.
     let run = (traffic / (reads + writes) / streams / VECTOR_BYTES) | 0x11;
     let array_bytes = run * streams * VECTOR_BYTES;
@@ -46,7 +48,6 @@ fn bandwidth(
     let mut input = || plan.region(Content::Codes(Format::F32), array_bytes);
     let inputs = [input(), if reads == 2 { input() } else { Parameter::Null }];
     let output = plan.region(Content::Output, (writes * array_bytes).max(VECTOR_BYTES));
-    let prefetch_level = prefetch_level.unwrap_or(0);
     let variant = 4 * streams as u32 + prefetch_level;
     let program = Program::new(format!("probe_{name}_{variant}"), "probes/serial_bandwidth.cl")
         .define("PREFETCH_LEVEL", prefetch_level)

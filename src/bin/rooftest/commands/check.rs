@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Baseline, Fleet, Gate, Profile, Suite};
+use rooftest::{Baseline, Fleet, Gate, Profile, Suite, Workload};
 
 use super::destination::{Html, check_is_no_input};
 use super::live::Live;
-use crate::exit::Result;
+use crate::exit::{Failure, Result};
 use crate::output::Output;
 use crate::progress::with_bar;
 
@@ -19,9 +19,9 @@ pub struct Arguments {
     #[command(flatten)]
     live: Live,
 
-    /// default, full, or a suite file
-    #[arg(long, value_name = "FILE", default_value = "default", conflicts_with = "workloads")]
-    suite: PathBuf,
+    /// default, full, benchmark, or a suite file [default: default]
+    #[arg(long, value_name = "FILE", conflicts_with = "workloads")]
+    suite: Option<PathBuf>,
 
     /// Predict from this file, which `calibrate` wrote, and not from live calibration
     #[arg(long, value_name = "FILE")]
@@ -41,6 +41,7 @@ pub struct Arguments {
 
     /// The share by which a time may differ from its prediction
     #[arg(long, default_value_t = Gate::DEFAULT_TOLERANCE, allow_negative_numbers = true)]
+    #[arg(value_parser = super::parse_share)]
     tolerance: f64,
 
     /// Give no verdict if any case is inconclusive
@@ -51,10 +52,12 @@ pub struct Arguments {
     html: Html,
 }
 
-pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    let suite = match arguments.workloads.as_slice() {
-        [] => Suite::load(&arguments.suite)?,
-        texts => Suite::of(super::parse_workloads(texts)?),
+pub fn run(mut arguments: Arguments, output: &Output) -> Result {
+    arguments.add_environment()?;
+    let suite = match (arguments.workloads.as_slice(), &arguments.suite) {
+        ([], Some(path)) => Suite::load(path)?,
+        ([], None) => Suite::load("default")?,
+        (texts, _) => Suite::of(parse_workloads(texts)?),
     };
     let profile = arguments.profile.as_ref().map(Profile::load).transpose()?;
     let baseline = arguments.baseline.as_ref().map(Baseline::load).transpose()?;
@@ -71,16 +74,50 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     Ok(run.outcome().into())
 }
 
+fn parse_workloads(texts: &[String]) -> Result<Vec<Workload>> {
+    let is_file = |text: &&String| [".yaml", ".yml", ".json"].iter().any(|end| text.ends_with(end));
+    match texts.iter().find(is_file) {
+        Some(file) => Err(Failure::Usage(format!(
+            "`{file}` is no workload; a suite goes after `--suite`, and `--json > FILE` saves the run"
+        ))),
+        None => Ok(super::parse_workloads(texts)?),
+    }
+}
+
 impl Arguments {
-    fn check_destinations(&self) -> Result<()> {
-        let mut others =
-            Vec::from_iter(self.profile.iter().chain(&self.baseline).chain([&self.suite]));
-        for (path, flag) in [(&self.junit, "--junit"), (&self.markdown, "--markdown")] {
-            let Some(path) = path else { continue };
-            Profile::check_destination(path)?;
-            check_is_no_input(path, "results", flag, others.iter().copied())?;
-            others.push(path);
+    /// What `cargo test` would take from the environment. A flag wins over its variable.
+    fn add_environment(&mut self) -> Result<()> {
+        // An empty variable is an unset one, as CI systems have it.
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        for (path, name) in [
+            (&mut self.suite, "ROOFTEST_SUITE"),
+            (&mut self.profile, "ROOFTEST_PROFILE"),
+            (&mut self.baseline, "ROOFTEST_BASELINE"),
+        ] {
+            *path = path.take().or_else(|| variable(name).map(PathBuf::from));
         }
-        self.html.check(others)
+        let strict = variable("ROOFTEST_STRICT").unwrap_or_default();
+        self.strict |= match strict.to_string_lossy().trim().to_lowercase().as_str() {
+            "" | "0" | "false" | "no" | "off" => false,
+            "1" | "true" | "yes" | "on" => true,
+            other => {
+                return Err(Failure::Usage(format!(
+                    "ROOFTEST_STRICT must be 1 or 0, not `{other}`"
+                )));
+            }
+        };
+        Ok(())
+    }
+
+    fn check_destinations(&self) -> Result<()> {
+        let inputs = || self.profile.iter().chain(&self.baseline).chain(&self.suite);
+        let results = [("--junit", &self.junit), ("--markdown", &self.markdown)];
+        for (flag, path) in results {
+            let Some(path) = path else { continue };
+            rooftest::check_destination(path)?;
+            check_is_no_input(path, "results", flag, inputs())?;
+        }
+        self.html.check_differs_from(&results)?;
+        self.html.check(inputs())
     }
 }

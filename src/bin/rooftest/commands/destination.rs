@@ -14,11 +14,26 @@ pub struct Html {
 }
 
 impl Html {
-    /// `others` are the files that the command reads or writes besides.
-    pub fn check<'a>(&self, others: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    /// `inputs` are the files that the command reads.
+    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let Some(path) = &self.html else { return Ok(()) };
-        Page::check_destination(path)?;
-        check_is_no_input(path, "page", "--html", others)
+        rooftest::check_destination(path)?;
+        check_is_no_input(path, "page", "--html", inputs)
+    }
+
+    /// Refuses two outputs in one file. `others` are the command's other outputs, by their flags.
+    pub fn check_differs_from(&self, others: &[(&str, &Option<PathBuf>)]) -> Result<()> {
+        let all = others.iter().copied().chain([("--html", &self.html)]);
+        let named = Vec::from_iter(all.filter_map(|(flag, path)| Some((flag, path.as_ref()?))));
+        for (index, (flag, path)) in named.iter().enumerate() {
+            if let Some((first, _)) = named[..index].iter().find(|(_, one)| is_same(one, path)) {
+                return Err(Failure::Usage(format!(
+                    "{}: {flag} would overwrite what {first} writes; give each a file of its own",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// `fill` is called only if a page was asked for.
@@ -35,11 +50,16 @@ pub fn check_is_no_input<'a>(
     flag: &str,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let is_output = |input: &&PathBuf| real(input).is_some_and(|path| Some(path) == real(output));
-    let Some(input) = inputs.into_iter().find(is_output) else { return Ok(()) };
+    let Some(input) = inputs.into_iter().find(|input| is_same(input, output)) else {
+        return Ok(());
+    };
     let (output, input) = (output.display(), input.display());
     Err(Failure::Usage(format!(
         "{output}: the {what} would overwrite the input {input}; give {flag} another file"
     )))
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    real(a).is_some_and(|path| Some(path) == real(b))
 }

@@ -64,7 +64,7 @@ impl Report {
         match device.status() {
             Ok(status) => self.found.push(Found {
                 name: device.to_string(),
-                description: status.product_name().to_owned(),
+                description: status.device_name().to_owned(),
                 settings: status.settings().map(owned).collect(),
                 readings: status.readings().map(owned).collect(),
                 warnings: status.warnings().map(str::to_owned).collect(),

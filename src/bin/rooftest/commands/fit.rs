@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Device, Fit, Profile, Spec, Timings};
+use rooftest::{Device, Fit, Spec, Timings};
 
 use super::destination::check_is_no_input;
 use super::target::find_spec;
@@ -35,7 +35,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let spec = arguments.spec()?;
     if let Some(path) = &arguments.output {
-        Profile::check_destination(path)?;
+        rooftest::check_destination(path)?;
         let inputs = [arguments.timings.clone(), PathBuf::from(&arguments.device)];
         check_is_no_input(path, "profile", "-o", inputs.iter().chain(&arguments.test))?;
     }

@@ -1,8 +1,10 @@
 //! The arguments that every command which times a device shares.
 
-use rooftest::{Device, Gate, Outcome};
+use std::path::Path;
 
-use crate::exit::{Exit, Result};
+use rooftest::{Device, Gate, Outcome, Spec};
+
+use crate::exit::{Exit, Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Live {
@@ -18,11 +20,23 @@ pub struct Live {
 impl Live {
     pub fn gate(&self) -> Result<Gate> {
         let device = match (&self.device, self.threads) {
-            (Some(name), _) => name.parse()?,
+            (Some(name), _) => parse_device(name)?,
             (None, Some(_)) => Device::Cpu,
             (None, None) => Device::preferred()?,
         };
         Ok(self.threads.into_iter().fold(Gate::new(device), Gate::threads))
+    }
+}
+
+pub fn parse_device(name: &str) -> Result<Device> {
+    match name.parse() {
+        Err(_) if Spec::named(name).is_ok() || Path::new(name).is_file() => {
+            Err(Failure::Usage(format!(
+                "`{name}` is a datasheet, and this command runs on a device of this machine: `cpu`, \
+                 `cuda:0` or `opencl:0`. `predict` and `model` take datasheets"
+            )))
+        }
+        parsed => Ok(parsed?),
     }
 }
 

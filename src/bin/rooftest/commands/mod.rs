@@ -7,6 +7,7 @@ mod check;
 mod count;
 mod destination;
 mod devices;
+mod estimator;
 mod explore;
 mod fit;
 mod formats;
@@ -25,9 +26,24 @@ use rooftest::Workload;
 use crate::exit::Result;
 use crate::output::Output;
 
+const WORKLOADS: &str = "\
+A workload is op:key=value,... with no spaces. Each also takes format (f32) and act.
+  gemv                          n k
+  gemm                          m n k [batch bias]
+  spmm                          m n k sparsity
+  add, add_mul, gelu, silu_mul  n
+  softmax                       rows cols [fused]
+  layernorm, rmsnorm            rows cols
+  attention                     heads q_len head_dim [batch kv_heads kv_len v_dim causal window fused]
+  conv2d                        c_in h w c_out kernel [batch stride pad dilation groups bias]";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Verify, predict and time kernels: the gate
+    ///
+    /// `--json > run.json` saves the run, for `accept`, `summary` and `report`. ROOFTEST_SUITE,
+    /// ROOFTEST_PROFILE, ROOFTEST_BASELINE and ROOFTEST_STRICT stand in for flags that are not given.
+    #[command(after_help = WORKLOADS)]
     Check(check::Arguments),
     /// Take runs into a baseline, for `check --baseline`
     Accept(accept::Arguments),
@@ -38,13 +54,16 @@ pub enum Command {
     /// Run the gate while one thing varies
     #[command(subcommand)]
     Sweep(sweep::Arguments),
-    /// Time kernels beside the measured roofs and cuBLAS, with no verdict
+    /// Time kernels beside the measured roofs and the vendor's library, with no verdict
+    #[command(after_help = WORKLOADS)]
     Bench(bench::Arguments),
     /// Count the FLOPs and bytes of workloads
+    #[command(after_help = WORKLOADS)]
     Count(count::Arguments),
     /// Give a workload's bound on a device, and its predicted time where calibrated
     ///
     /// Without --device or --profile it is for the first GPU found, or else cpu.
+    #[command(after_help = WORKLOADS)]
     Predict(predict::Arguments),
     /// Make a profile from timings that anyone measured, and test it on rows that it did not fit
     Fit(fit::Arguments),
@@ -67,7 +86,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, output: &Output) -> Result {
         match self {
-            Command::Check(arguments) => check::run(&arguments, output),
+            Command::Check(arguments) => check::run(arguments, output),
             Command::Accept(arguments) => accept::run(&arguments, output),
             Command::Summary(arguments) => summary::run(&arguments, output),
             Command::Calibrate(arguments) => calibrate::run(&arguments, output),
@@ -90,4 +109,8 @@ impl Command {
 /// Parsed here and not by clap, whose message would quote the text a second time.
 fn parse_workloads(texts: &[String]) -> rooftest::Result<Vec<Workload>> {
     texts.iter().map(|text| text.parse()).collect()
+}
+
+fn parse_share(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().map_err(|_| "expected a share, such as 0.05 for 5%")
 }

@@ -6,7 +6,8 @@ use rooftest::{
 use serde::Serialize;
 
 use super::count::{Count, intensity};
-use super::target::{Roofs, Source, Target};
+use super::estimator::{Roofs, Source};
+use super::target::Target;
 use crate::exit::{Exit, Result};
 use crate::output::Output;
 use crate::table::table;

@@ -18,7 +18,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    let device = arguments.device.as_deref().map_or_else(Device::preferred, str::parse)?;
+    let device = match &arguments.device {
+        Some(name) => super::live::parse_device(name)?,
+        None => Device::preferred()?,
+    };
     let names =
         if arguments.checks.is_empty() { SelfTest::names() } else { arguments.checks.clone() };
     let progress = indicatif::ProgressBar::new(names.len() as u64);
@@ -41,7 +44,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let text = format!(
         "{}\n\n{device} ({}): {passed} passed, {failed} failed, {} skipped",
         table(["check", "verdict", "detail"], rows),
-        report.product_name(),
+        report.device_name(),
         checks.len() - passed - failed,
     );
     output.print(&report, text)?;

@@ -21,7 +21,7 @@ pub struct Arguments {
 
     /// The relative mean squared error that each layer's output must stay under
     #[arg(long, value_name = "SHARE", default_value_t = Analysis::DEFAULT_THRESHOLD)]
-    #[arg(allow_negative_numbers = true)]
+    #[arg(allow_negative_numbers = true, value_parser = super::parse_share)]
     threshold: f64,
 
     /// Any formats, and minmax at any width [default: minmax4,minmax8,minmax16,q8_0,q4_0,mxfp4]
@@ -58,10 +58,11 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let files = [analysis.files()?, arguments.target.files()].concat();
     let inputs = || files.iter().chain(&arguments.baseline);
     if let Some(path) = &arguments.output {
-        Plan::check_destination(path)?;
+        rooftest::check_destination(path)?;
         check_is_no_input(path, "plan", "-o", inputs())?;
     }
-    arguments.html.check(inputs().chain(&arguments.output))?;
+    arguments.html.check_differs_from(&[("-o", &arguments.output)])?;
+    arguments.html.check(inputs())?;
     let target = arguments.target.is_given().then(|| arguments.target.find()).transpose()?;
 
     let mut sensitivity = with_reporter(|reporter| analysis.on_progress(reporter).run())?;

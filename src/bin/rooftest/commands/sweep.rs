@@ -9,6 +9,7 @@ use crate::progress::with_bar;
 #[derive(clap::Subcommand)]
 pub enum Arguments {
     /// Each format's bytes, predicted and measured speed-up over f16, and output error
+    #[command(after_help = super::WORKLOADS)]
     Precision {
         /// Its shape is run in each format [default: a GEMV that suits the device]
         workload: Option<String>,

@@ -1,13 +1,10 @@
 //! The arguments that name a device to estimate for: a datasheet, a profile or a live device.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rooftest::{
-    Device, ErrorKind, Estimate, Gate, Page, Profile, Spec, Step, StepEstimate, Workload,
-};
-use serde::Serialize;
+use rooftest::{Device, ErrorKind, Gate, Profile, Spec, Workload};
 
+use super::estimator::Estimator;
 use crate::exit::{Failure, Result};
 use crate::progress::with_bar;
 
@@ -37,29 +34,6 @@ pub enum Found {
     Live(Device, Option<usize>),
 }
 
-pub enum Estimator {
-    Datasheet(Box<Spec>),
-    Measured(Profile, Option<usize>),
-}
-
-#[derive(Serialize)]
-pub struct Source {
-    name: String,
-    pub roofs: Roofs,
-    mode: Option<String>,
-    threads: Option<usize>,
-    /// Predictions are from other people's timings.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub fitted: bool,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Roofs {
-    Datasheet,
-    Measured,
-}
-
 impl Target {
     /// The files that it may read.
     pub fn files(&self) -> Vec<PathBuf> {
@@ -73,7 +47,9 @@ impl Target {
 
     pub fn find(&self) -> Result<Found> {
         match (&self.profile, self.device.as_deref()) {
-            (Some(path), _) => Ok(Found::Ready(measured(Profile::load(path)?, self.threads))),
+            (Some(path), _) => {
+                Ok(Found::Ready(Estimator::measured(Profile::load(path)?, self.threads)))
+            }
             (None, None) if self.threads.is_some() => self.live(Device::Cpu),
             (None, None) => self.live(Device::preferred()?),
             (None, Some(name)) => match name.parse() {
@@ -115,13 +91,14 @@ pub fn find_spec(name: &str, also_taken: &str) -> Result<Spec> {
     match Spec::named(name) {
         Ok(spec) => Ok(spec),
         Err(_) if is_path => Ok(Spec::load(name)?),
-        Err(error) => Err(Failure::Usage(format!("{error} (`--device` also takes {also_taken})"))),
+        Err(_) if name.parse::<Device>().is_ok() => Err(Failure::Usage(format!(
+            "{name} is a live device; here `--device` takes a name from the catalog of `rooftest \
+             devices`, or {also_taken}"
+        ))),
+        Err(error) => Err(Failure::Usage(format!(
+            "{error} (`rooftest devices` lists the catalog; `--device` also takes {also_taken})"
+        ))),
     }
-}
-
-pub fn measured(profile: Profile, threads: Option<usize>) -> Estimator {
-    let threads = threads.or(profile.thread_counts().max());
-    Estimator::Measured(profile, threads)
 }
 
 impl Found {
@@ -155,55 +132,11 @@ impl Found {
             Found::Ready(estimator) => Ok(estimator),
             Found::Live(device, threads) => {
                 let gate = threads.into_iter().fold(Gate::new(device), Gate::threads);
-                Ok(measured(with_bar(gate, |gate| gate.calibrate_for(workloads))?, threads))
+                Ok(Estimator::measured(
+                    with_bar(gate, |gate| gate.calibrate_for(workloads))?,
+                    threads,
+                ))
             }
-        }
-    }
-}
-
-impl Estimator {
-    pub fn estimate(&self, workload: &Workload) -> rooftest::Result<Estimate> {
-        match self {
-            Estimator::Datasheet(spec) => Ok(spec.estimate(workload)),
-            Estimator::Measured(profile, threads) => profile.estimate(workload, *threads),
-        }
-    }
-
-    pub fn estimate_step(&self, step: &Step) -> rooftest::Result<StepEstimate> {
-        match self {
-            Estimator::Datasheet(spec) => Ok(spec.estimate_step(step)),
-            Estimator::Measured(profile, threads) => profile.estimate_step(step, *threads),
-        }
-    }
-
-    pub fn show_step(&self, step: &Step, page: Page) -> rooftest::Result<Page> {
-        match self {
-            Estimator::Datasheet(spec) => Ok(page.step_on_spec(step, spec)),
-            Estimator::Measured(profile, threads) => page.step_on_profile(step, profile, *threads),
-        }
-    }
-
-    pub fn source(&self) -> Source {
-        let (name, roofs, mode, threads) = match self {
-            Estimator::Datasheet(spec) => (spec.name(), Roofs::Datasheet, spec.mode(), None),
-            Estimator::Measured(profile, threads) => match profile.datasheet() {
-                Some(spec) => (spec.name(), Roofs::Datasheet, spec.mode(), None),
-                None => (profile.device_name(), Roofs::Measured, None, *threads),
-            },
-        };
-        let fitted = matches!(self, Estimator::Measured(one, _) if one.datasheet().is_some());
-        Source { name: name.to_owned(), roofs, mode: mode.map(str::to_owned), threads, fitted }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)?;
-        match (&self.mode, self.threads) {
-            (Some(mode), _) => write!(f, ", power mode {mode}"),
-            (_, Some(1)) => f.write_str(", 1 thread"),
-            (_, Some(threads)) => write!(f, ", {threads} threads"),
-            _ => Ok(()),
         }
     }
 }

@@ -1,0 +1,185 @@
+//! What `model --json` prints.
+
+use rooftest::{
+    Bytes, CaseResult, Flops, Format, KindShare, Limit, Logits, OperatorEstimate, OperatorKind,
+    Phase, Seconds, Step, StepEstimate, StepOperator, Verdict, Workload,
+};
+use serde::Serialize;
+
+use crate::commands::estimator::Source;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    network: &'a str,
+    phase: Phase,
+    batch: u64,
+    context: Option<u64>,
+    format: Option<Format>,
+    act: Format,
+    kv_format: Format,
+    logits: Logits,
+    params: u64,
+    params_active: u64,
+    linear_flops: Flops,
+    head_flops: Flops,
+    attention_flops: Flops,
+    conv_flops: Flops,
+    flops: Flops,
+    bytes: Bytes,
+    weight_bytes: Bytes,
+    kv_cache_bytes: Bytes,
+    activation_bytes: Bytes,
+    memory_bytes: Bytes,
+    kv_overtakes_weights_at: Option<u64>,
+    #[serde(flatten)]
+    times: Option<Times>,
+    #[serde(flatten)]
+    measured: Option<Measured<'a>>,
+    operators: Vec<Row<'a>>,
+    warnings: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Times {
+    device: Source,
+    device_memory_bytes: Option<Bytes>,
+    fits: Option<bool>,
+    bound_s: Seconds,
+    predicted_s: Option<Seconds>,
+    time_to_first_token_s: Option<Seconds>,
+    tokens_per_s: Option<f64>,
+    samples_per_s: f64,
+    amdahl: Vec<KindShare>,
+}
+
+#[derive(Serialize)]
+struct Measured<'a> {
+    measured_s: Option<Seconds>,
+    error: Option<f64>,
+    unmeasured_bound_s: Option<f64>,
+    verdict: Verdict,
+    reason: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: String,
+    names: Vec<&'a str>,
+    kind: OperatorKind,
+    workload: Option<&'a Workload>,
+    calls: u64,
+    flops: Flops,
+    bytes: Bytes,
+    #[serde(flatten)]
+    times: Option<RowTimes<'a>>,
+}
+
+#[derive(Serialize)]
+struct RowTimes<'a> {
+    bound_s: Seconds,
+    predicted_s: Option<Seconds>,
+    limit: Limit,
+    share: f64,
+    warnings: Vec<&'a str>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(step: &'a Step, on_device: Option<(&'a StepEstimate, Source)>) -> Self {
+        let estimates = on_device.as_ref().map_or(&[][..], |(estimate, _)| estimate.operators());
+        let row = |(index, operator)| Row::new(operator, estimates.get(index));
+        Self {
+            network: step.network(),
+            phase: step.phase(),
+            batch: step.batch(),
+            context: step.context(),
+            format: step.format(),
+            act: step.act(),
+            kv_format: step.kv_format(),
+            logits: step.logits(),
+            params: step.params(),
+            params_active: step.params_active(),
+            linear_flops: step.flops_of(OperatorKind::Linear),
+            head_flops: step.flops_of(OperatorKind::Head),
+            attention_flops: step.flops_of(OperatorKind::Attention),
+            conv_flops: step.flops_of(OperatorKind::Conv),
+            flops: step.flops(),
+            bytes: step.bytes(),
+            weight_bytes: step.weight_bytes(),
+            kv_cache_bytes: step.kv_cache_bytes(),
+            activation_bytes: step.activation_bytes(),
+            memory_bytes: step.memory(),
+            kv_overtakes_weights_at: step.kv_overtakes_weights_at(),
+            operators: step.operators().iter().enumerate().map(row).collect(),
+            times: on_device.map(|(estimate, device)| Times::new(estimate, device)),
+            measured: None,
+            warnings: step.warnings().collect(),
+        }
+    }
+
+    pub fn measured(
+        step: &'a Step,
+        on_device: Option<(&'a StepEstimate, Source)>,
+        case: &'a CaseResult,
+    ) -> Self {
+        let measured = Measured {
+            measured_s: case.measured(),
+            error: case.error(),
+            unmeasured_bound_s: on_device
+                .as_ref()
+                .map(|(estimate, _)| unmeasured_bound_s(estimate)),
+            verdict: case.verdict(),
+            reason: case.reason(),
+        };
+        let mut report = Self { measured: Some(measured), ..Self::new(step, on_device) };
+        if let Some(times) = &mut report.times {
+            // So that all three times are of what ran, and from the same rounds.
+            times.predicted_s = case.predicted().or(times.predicted_s);
+            times.bound_s = case.bound().unwrap_or(times.bound_s);
+        }
+        report
+    }
+}
+
+/// That of the operators without a kernel.
+fn unmeasured_bound_s(estimate: &StepEstimate) -> f64 {
+    let operators = estimate.step().operators().iter().zip(estimate.operators());
+    let unmeasured = operators.filter(|(operator, _)| operator.workload().is_none());
+    unmeasured.fold(0.0, |sum_s, (_, one)| sum_s + one.bound().get())
+}
+
+impl Times {
+    fn new(estimate: &StepEstimate, device: Source) -> Self {
+        Self {
+            device,
+            device_memory_bytes: estimate.device_memory(),
+            fits: estimate.fits(),
+            bound_s: estimate.bound(),
+            predicted_s: estimate.predicted(),
+            time_to_first_token_s: estimate.time_to_first_token(),
+            tokens_per_s: estimate.tokens_per_second(),
+            samples_per_s: estimate.samples_per_second(),
+            amdahl: estimate.kinds(),
+        }
+    }
+}
+
+impl<'a> Row<'a> {
+    fn new(operator: &'a StepOperator, estimate: Option<&'a OperatorEstimate>) -> Self {
+        Self {
+            name: operator.name(),
+            names: operator.names().collect(),
+            kind: operator.kind(),
+            workload: operator.workload(),
+            calls: operator.calls(),
+            flops: operator.flops(),
+            bytes: operator.bytes(),
+            times: estimate.map(|estimate| RowTimes {
+                bound_s: estimate.bound(),
+                predicted_s: estimate.predicted(),
+                limit: estimate.limit(),
+                share: estimate.share(),
+                warnings: estimate.warnings().collect(),
+            }),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! `model`: a whole network, operator by operator, and its memory and time on a device.
+
+mod json;
+
+use std::path::PathBuf;
+
+use rooftest::{Format, Logits, Network, Phase, Plan, Setting, Step};
+
+use self::json::Report;
+use super::destination::Html;
+use super::estimator::Estimator;
+use super::target::{Found, Target};
+use crate::exit::{Exit, Result};
+use crate::output::Output;
+use crate::progress::with_bar;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_name = "FILE_OR_PRESET", help = network_help())]
+    network: PathBuf,
+
+    /// prefill or decode [default: decode, if the network generates tokens]
+    #[arg(long)]
+    phase: Option<Phase>,
+
+    /// Sequences or images in a step [default: 1]
+    #[arg(long, value_name = "B")]
+    batch: Option<u64>,
+
+    /// Tokens of each sequence, the new ones included [default: 512, or the network's limit if less]
+    #[arg(long, value_name = "N")]
+    context: Option<u64>,
+
+    /// The format of the weights [default: the file's own, or else f32]
+    #[arg(long, value_name = "F")]
+    format: Option<Format>,
+
+    /// The format of the KV cache [default: that of the activations]
+    #[arg(long, value_name = "F")]
+    kv_format: Option<Format>,
+
+    /// Compute the head for the last position, or for all [default: last; for an encoder, all]
+    #[arg(long, value_name = "last|all")]
+    logits: Option<Logits>,
+
+    /// Take each matrix's format from a plan that `sensitivity` wrote
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+
+    /// Run the step's kernels in order on the live device, and hold their time to the prediction
+    #[arg(long)]
+    measure: bool,
+
+    #[command(flatten)]
+    html: Html,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+fn network_help() -> String {
+    let presets = Vec::from_iter(Network::presets()).join(", ");
+    format!("A Hugging Face config.json or its folder, a YAML list of layers, or one of {presets}")
+}
+
+pub fn run(arguments: &Arguments, output: &Output) -> Result {
+    let step = Network::load(&arguments.network)?.step(&arguments.setting()?)?;
+    let (html, files) = (&arguments.html, arguments.target.files());
+    let config = arguments.network.join("config.json");
+    html.check(files.iter().chain([&arguments.network, &config]).chain(&arguments.plan))?;
+    if arguments.measure {
+        return measure(&step, arguments.target.find()?, html, output);
+    }
+    if !arguments.target.is_given() {
+        output.print(&Report::new(&step, None), &step)?;
+        html.save(|page| Ok(page.step(&step)))?;
+        return Ok(Exit::Passed);
+    }
+    let workloads = Vec::from_iter(step.workloads().cloned());
+    let estimator = arguments.target.find()?.calibrated_for(&workloads)?;
+    let (estimate, device) = (estimator.estimate_step(&step)?, estimator.source());
+    let text = format!("{device}\n{estimate}");
+    output.print(&Report::new(&step, Some((&estimate, device))), text)?;
+    html.save(|page| estimator.show_step(&step, page))?;
+    Ok(Exit::Passed)
+}
+
+fn measure(step: &Step, found: Found, html: &Html, output: &Output) -> Result {
+    let run = with_bar(found.gate()?, |gate| gate.check_step(step))?;
+    let case = &run.cases()[0];
+    let estimator = match found {
+        Found::Ready(estimator) => Some(estimator),
+        Found::Live(_, threads) => {
+            run.profile().map(|profile| Estimator::measured(profile, threads))
+        }
+    };
+    // A step that could not be timed has left too little to estimate from.
+    let estimator = estimator.filter(|one| one.estimate_step(step).is_ok());
+    let on_device =
+        estimator.as_ref().and_then(|one| Some((one.estimate_step(step).ok()?, one.source())));
+    let table = match &on_device {
+        Some((estimate, device)) => format!("{device}\n{estimate}"),
+        None => step.to_string(),
+    };
+    let text = format!("{}\n\nThe step's kernels, run in order\n{case}", table.trim_end());
+    let (estimate, device) = on_device.unzip();
+    let report = Report::measured(step, estimate.as_ref().zip(device), case);
+    output.print(&report, text)?;
+    html.save(|page| match &estimator {
+        Some(estimator) => estimator.show_step(step, page.run(&run)),
+        None => Ok(page.run(&run).step(step)),
+    })?;
+    Ok(run.outcome().into())
+}
+
+impl Arguments {
+    fn setting(&self) -> Result<Setting> {
+        let plan = self.plan.as_ref().map(Plan::load).transpose()?;
+        let setting = plan.iter().fold(Setting::new(), Setting::plan);
+        let setting = self.phase.into_iter().fold(setting, Setting::phase);
+        let setting = self.batch.into_iter().fold(setting, Setting::batch);
+        let setting = self.context.into_iter().fold(setting, Setting::context);
+        let setting = self.format.into_iter().fold(setting, Setting::format);
+        let setting = self.kv_format.into_iter().fold(setting, Setting::kv_format);
+        Ok(self.logits.into_iter().fold(setting, Setting::logits))
+    }
+}

@@ -1,0 +1,142 @@
+//! What the gate found for one case, as a run records it.
+
+use serde::{Deserialize, Serialize};
+
+use super::subject::SubjectText;
+use super::{Case, Verdict};
+use crate::device::Unit;
+use crate::format::Format;
+use crate::network::Step;
+use crate::op::Workload;
+use crate::units::{Bytes, Flops, Seconds};
+
+/// What the gate found for one [`Case`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CaseResult {
+    pub(crate) name: String,
+    pub(super) workload: SubjectText,
+    /// That of the weights. Under a plan it is that of the activations, and plain counts have none.
+    pub(crate) format: Option<Format>,
+    /// It is a shape of a step that is a case too.
+    pub(crate) in_step: bool,
+    pub(crate) threads: Option<usize>,
+    pub(crate) flops: Flops,
+    pub(crate) bytes: Bytes,
+    pub(crate) bound_s: Option<Seconds>,
+    pub(crate) predicted_s: Option<Seconds>,
+    pub(crate) measured_s: Option<Seconds>,
+    pub(crate) error: Option<f64>,
+    /// The 99% interval of `error`.
+    pub(crate) error_interval: Option<[f64; 2]>,
+    pub(crate) clean_ratios: usize,
+    pub(crate) roof_fraction: Option<f64>,
+    /// The least `roof_fraction` that passes, where one is asserted.
+    pub(crate) floor: Option<f64>,
+    /// The `roof_fraction` that a baseline holds it to.
+    pub(crate) baseline_roof_fraction: Option<f64>,
+    /// It fails against the baseline, and would pass without.
+    pub(crate) only_drifted: bool,
+    /// What a step needs, and its budgets.
+    pub(crate) memory_bytes: Option<Bytes>,
+    pub(crate) memory_budget_bytes: Option<Bytes>,
+    pub(crate) time_budget_s: Option<Seconds>,
+    pub(crate) variant: Option<String>,
+    pub(crate) unit: Option<Unit>,
+    /// A unit of this device that multiplies this format faster than `unit` does.
+    pub(crate) faster_unit: Option<Unit>,
+    /// The cost term that has the largest part of the prediction.
+    pub(crate) limiting_term: Option<String>,
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Option<String>,
+}
+
+impl CaseResult {
+    pub(super) fn untimed(case: &Case, verdict: Verdict, reason: impl ToString) -> Self {
+        let (flops, bytes) = case.subject.counts();
+        Self {
+            name: case.name.clone(),
+            workload: case.subject.text(),
+            format: case
+                .workload()
+                .map(Workload::format)
+                .or_else(|| case.step().map(|step| step.format().unwrap_or(step.act()))),
+            in_step: case.in_step,
+            threads: case.threads,
+            flops,
+            bytes,
+            bound_s: None,
+            predicted_s: None,
+            measured_s: None,
+            error: None,
+            error_interval: None,
+            clean_ratios: 0,
+            roof_fraction: None,
+            floor: None,
+            baseline_roof_fraction: None,
+            only_drifted: false,
+            memory_bytes: case.step().map(Step::memory),
+            memory_budget_bytes: case.subject.budget().memory,
+            time_budget_s: case.subject.budget().time,
+            variant: None,
+            unit: None,
+            faster_unit: None,
+            limiting_term: None,
+            verdict,
+            reason: Some(reason.to_string()),
+        }
+    }
+
+    /// The name of its [`Case`].
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What was run, unless it was a step or had plain counts.
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.workload {
+            SubjectText::Workload(workload) => Some(workload),
+            SubjectText::Other(_) => None,
+        }
+    }
+
+    /// Whether it was too short to be judged alone, and a step's case holds it to account.
+    pub(crate) fn is_left_to_step(&self) -> bool {
+        self.in_step && self.verdict == Verdict::Skipped && self.measured_s.is_some()
+    }
+
+    /// Whether every assertion held.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Why the verdict is not a pass, and what to do about it.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// The roofline's bound under the roofs that were measured beside the case.
+    pub fn bound(&self) -> Option<Seconds> {
+        self.bound_s
+    }
+
+    /// The calibrated prediction.
+    pub fn predicted(&self) -> Option<Seconds> {
+        self.predicted_s
+    }
+
+    /// The median time of one call, or of all the kernels of a step.
+    pub fn measured(&self) -> Option<Seconds> {
+        self.measured_s
+    }
+
+    /// (measured - predicted) / predicted.
+    pub fn error(&self) -> Option<f64> {
+        self.error
+    }
+
+    /// bound / measured.
+    pub fn roof_fraction(&self) -> Option<f64> {
+        self.roof_fraction
+    }
+}
