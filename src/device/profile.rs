@@ -131,7 +131,10 @@ impl Profile {
             Error::input(if counts.is_empty() {
                 "the profile is of a GPU, which has no thread count".to_owned()
             } else {
-                format!("the profile was made with threads {}, not {asked}", counts.join(" and "))
+                let (made, most) = (counts.join(" and "), &counts[counts.len() - 1]);
+                format!(
+                    "the profile was made with threads {made}, not {asked}; try `--threads {most}`"
+                )
             })
         })
     }

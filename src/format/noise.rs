@@ -82,12 +82,13 @@ impl Noise {
     }
 
     /// What each value has become.
-    pub fn stored(&self) -> &[f32] {
+    pub(crate) fn stored(&self) -> &[f32] {
         &self.stored
     }
 
     /// For each value, the scheme's [bound](crate::ErrorBound) on its error.
-    pub fn bounds(&self) -> &[f64] {
+    #[cfg(test)]
+    pub(crate) fn bounds(&self) -> &[f64] {
         &self.bounds
     }
 

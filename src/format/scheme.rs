@@ -48,7 +48,7 @@ impl Scheme {
     }
 
     /// The size of a matrix, with all its scales and padding, or `None` past 64 bits.
-    pub fn matrix_bytes(self, rows: u64, cols: u64) -> Option<Bytes> {
+    pub(crate) fn matrix_bytes(self, rows: u64, cols: u64) -> Option<Bytes> {
         match self {
             Self::Format(format) => format.matrix_bytes(rows, cols),
             Self::MinMax(bits) => {

@@ -182,7 +182,10 @@ impl Run {
         );
         let Rules { strict, has_baseline, required, .. } = self.rules;
         if has_baseline && self.cases.iter().all(|case| case.baseline_roof_fraction.is_none()) {
-            doubts.push("no case was held to the baseline".to_owned());
+            doubts.push(
+                "no case was held to the baseline; `rooftest accept` adds this run to it"
+                    .to_owned(),
+            );
         }
         if strict && self.roof_drifts.iter().any(|roof| is_open(roof.verdict)) {
             doubts.push("a roof is inconclusive, and the run is strict".to_owned());

@@ -67,6 +67,12 @@ impl Network {
             return Err(unknown.and("a model that is no preset needs its config.json"));
         }
         file::check_is_local(path)?;
+        let weights = ["safetensors", "gguf", "onnx", "bin", "pt", "pth"];
+        if path.is_file() && weights.iter().any(|extension| has_extension(path, extension)) {
+            let cause =
+                "holds weights; a network is read from its config.json, or that file's folder";
+            return Err(Error::input(cause).context(path.display()));
+        }
         let path = if path.is_dir() { &path.join("config.json") } else { path };
         Self::parse(&file::read_text(path)?, path)
     }

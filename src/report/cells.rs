@@ -11,7 +11,8 @@ pub(super) fn percent(share: Option<f64>) -> String {
 }
 
 pub(super) fn signed_percent(share: Option<f64>) -> String {
-    or_dash(share.map(|share| format!("{:+.1}%", share * 100.0)))
+    // Adding zero turns the -0.0 that rounding leaves into 0.0.
+    or_dash(share.map(|share| format!("{:+.1}%", (share * 1000.0).round() / 10.0 + 0.0)))
 }
 
 pub(super) fn on_threads(threads: Option<usize>) -> String {
@@ -19,5 +20,14 @@ pub(super) fn on_threads(threads: Option<usize>) -> String {
         None => String::new(),
         Some(1) => " on 1 thread".to_owned(),
         Some(threads) => format!(" on {threads} threads"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_error_that_rounds_to_nothing_has_no_minus() {
+        let printed = [-1e-9, -0.0123, 0.5].map(|share| super::signed_percent(Some(share)));
+        assert_eq!(printed, ["+0.0%", "-1.2%", "+50.0%"]);
     }
 }

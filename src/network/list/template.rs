@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::network::outline::DEFAULT_CONTEXT;
 use crate::network::product;
 use crate::network::trace::Formats;
-use crate::op::{Shape, Workload};
+use crate::op::{Op, Shape, Workload};
 
 const TOKENS: &str = "$tokens";
 const CONTEXT: &str = "$context";
@@ -74,7 +74,11 @@ impl TryFrom<String> for Template {
 
     fn try_from(text: String) -> Result<Self> {
         let text = text.to_lowercase();
-        Ok(Self { trial: fill(&text, TRIAL)?, text })
+        let trial = fill(&text, TRIAL).map_err(|error| match is_cut_short(&text) {
+            true => error.and("inside { }, quote a workload, or YAML cuts it at its commas"),
+            false => error,
+        })?;
+        Ok(Self { trial, text })
     }
 }
 
@@ -109,6 +113,12 @@ impl Template {
         let mut pairs = self.text.split([':', ',']).filter_map(|pair| pair.split_once('='));
         pairs.find(|pair| pair.0.trim() == key).map(|pair| pair.1.trim())
     }
+}
+
+/// Whether it ends after one key, though its operator has more.
+fn is_cut_short(text: &str) -> bool {
+    let op = text.split_once(':').and_then(|(op, _)| op.parse::<Op>().ok());
+    !text.contains(',') && op.is_some_and(|op| op.keys().len() > 1)
 }
 
 fn fill(text: &str, lengths: Lengths) -> Result<Workload> {

@@ -147,6 +147,7 @@ fn only_causal_attention_over_the_context_makes_a_decoder() {
     "layer `b`: its weights are 2x1"
 )]
 #[case("{name: a, repeat: 4096, workload: 'add:n=100000000000000000'}", "64 bits")]
+#[case("{ name: a, workload: gemm:m=1,n=2,k=3 }", "quote a workload")]
 fn a_bad_layer_is_refused(#[case] layers: &str, #[case] cause: &str) {
     assert_refused(list(layers), Setting::new(), cause);
 }
@@ -159,4 +160,10 @@ fn a_bad_layer_is_refused(#[case] layers: &str, #[case] cause: &str) {
 fn a_bad_file_is_refused(#[case] start: &str, #[case] cause: &str) {
     let text = format!("{start}\nlayers: [{{name: a, workload: 'add:n=$tokens'}}]");
     assert_refused(load("net.yml", text), prefill(9), cause);
+}
+
+#[test]
+fn weights_are_not_taken_for_a_list() {
+    let error = load("model.safetensors", [0; 16]).unwrap_err().to_string();
+    assert!(error.contains("holds weights") && error.contains("config.json"), "{error}");
 }

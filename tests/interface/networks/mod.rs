@@ -19,10 +19,12 @@ const EXAMPLE: &str =
 
 #[test]
 fn every_network_has_a_snapshot() {
-    insta::glob!("../../../fixtures", "networks/*", |path| {
-        let step = Network::load(path).and_then(|network| network.step(&Setting::new()));
-        crate::assert_snapshot("network", &step.unwrap().to_string());
-    });
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/networks")).unwrap() {
+        let file = file.unwrap();
+        let step = Network::load(file.path()).and_then(|network| network.step(&Setting::new()));
+        let name = format!("network@{}", file.file_name().display());
+        crate::assert_snapshot(&name, &step.unwrap().to_string());
+    }
 }
 
 fn load(file_name: &str, text: impl AsRef<[u8]>) -> Result<Network> {
