@@ -130,6 +130,23 @@ fn a_profile_still_predicts_the_times_that_it_holds(
     }
 }
 
+/// A new variant may take these over, but the stored ones must still be able to run them.
+#[rstest]
+#[case("gemv:n=4096,k=4096,format=q4_0")]
+#[case("gemm:m=1024,n=1024,k=1024")]
+#[case("gemm:m=16,n=4096,k=4096")]
+#[case("add:n=4194304")]
+#[case("softmax:rows=4096,cols=1024")]
+#[case("spmm:m=1024,n=1024,k=1024,sparsity=0.9")]
+#[case("attention:heads=8,q_len=512,head_dim=64,format=f16")]
+#[case("conv2d:c_in=64,h=56,w=56,c_out=64,kernel=3,pad=1")]
+fn a_cpu_profile_predicts_usual_shapes_near_their_bound(#[case] text: &str) {
+    let profile = Profile::load(stored("profile-cpu.yaml")).unwrap();
+    let estimate = profile.estimate(&workload(text), None).unwrap();
+    let share = estimate.bound() / estimate.predicted().expect("no stored variant runs it");
+    assert!((0.1..1.1).contains(&share), "{share} of the roof");
+}
+
 #[test]
 fn a_gpu_profile_has_its_device_and_roofs() {
     let profile = Profile::load(stored("profile-gpu.yaml")).unwrap();

@@ -91,10 +91,6 @@ pub fn find_spec(name: &str, also_taken: &str) -> Result<Spec> {
     match Spec::named(name) {
         Ok(spec) => Ok(spec),
         Err(_) if is_path => Ok(Spec::load(name)?),
-        Err(_) if name.parse::<Device>().is_ok() => Err(Failure::Usage(format!(
-            "{name} is a live device; here `--device` takes a name from the catalog of `rooftest \
-             devices`, or {also_taken}"
-        ))),
         Err(error) => Err(Failure::Usage(format!(
             "{error} (`rooftest devices` lists the catalog; `--device` also takes {also_taken})"
         ))),
