@@ -293,8 +293,8 @@ fn softmax_gives_masked_elements_exactly_zero(
 
 #[rstest]
 fn layernorm_survives_a_row_that_starts_far_from_its_mean(#[values(300, 16_000)] cols: usize) {
-    let noise = |index| fastrand::Rng::with_seed(index as u64).f32();
-    let value = |index| noise(index) + if index % cols < 32 { 3e4 } else { 0.0 };
+    let noise = |col| fastrand::Rng::with_seed(col as u64).f32();
+    let value = |col| noise(col) + if col < 32 { 3e4 } else { 0.0 };
     let [gain, shift] = [1.0, 0.0].map(|value| tensor(Format::F32, 1, cols, |_| value));
     let inputs = [tensor(Format::F32, 3, cols, value), gain, shift];
     let workload = format!("layernorm:rows=3,cols={cols}").parse().unwrap();
