@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use super::shapes::Shapes;
 use super::timings::{Timing, Timings};
-use crate::device::Spec;
+use crate::device::{FittedFamily, Spec};
 use crate::op::Family;
 use crate::units::Seconds;
 
-/// With fewer shapes the usual costs weigh as much as the timings do.
-const FEW_SHAPES: usize = 20;
+const FEW_SHAPES: usize = FittedFamily::FEW_SHAPES;
+/// Repeats of one kernel on one device differ by less than this factor.
+const SUSPECT_SPREAD: f64 = 2.0;
 /// Work with a bound this long is not hidden behind its launch.
 const LONG_BOUND: Seconds = Seconds::new(20e-6);
 /// Milliseconds read as seconds give 1000, and few kernels are this far from their bound.
@@ -19,6 +20,19 @@ const MOST_LISTED: usize = 6;
 pub(super) fn of_timings(spec: &Spec, timings: &Timings, families: &[Shapes]) -> Vec<String> {
     let mut warnings = timings.warnings.clone();
     warnings.extend(against_the_datasheet(spec, &timings.rows));
+    warnings.extend(repeats_that_disagree(families));
+    let is_flat = |shapes: &&Shapes| {
+        let mut times = shapes.rows(|_| true).map(|row| row.time);
+        shapes.len() > 1 && times.next().is_some_and(|first| times.all(|time| time == first))
+    };
+    let flat = Vec::from_iter(families.iter().filter(is_flat).map(|shapes| &shapes.family));
+    if !flat.is_empty() {
+        warnings.push(format!(
+            "every shape of {} has the same time: the timer is too coarse, or did not wait for \
+             the device",
+            listed(flat.into_iter())
+        ));
+    }
     let few = Vec::from_iter(families.iter().filter(|shapes| shapes.len() < FEW_SHAPES));
     if !few.is_empty() {
         warnings.push(format!(
@@ -30,6 +44,21 @@ pub(super) fn of_timings(spec: &Spec, timings: &Timings, families: &[Shapes]) ->
         warnings.push(format!("{} gives no `sms`, so the fit sees no waves of tiles", spec.name()));
     }
     warnings
+}
+
+fn repeats_that_disagree(families: &[Shapes]) -> Option<String> {
+    let spread = |[fastest, slowest]: &[&Timing; 2]| slowest.time / fastest.time;
+    let ends = families.iter().flat_map(Shapes::fastest_and_slowest);
+    let apart = Vec::from_iter(ends.filter(|ends| spread(ends) > SUSPECT_SPREAD));
+    let [fastest, slowest] = apart.iter().max_by(|a, b| spread(a).total_cmp(&spread(b)))?;
+    Some(format!(
+        "the repeats of {} differ over {SUSPECT_SPREAD}-fold (`{}` takes {} and {}), and count at \
+         their median: look for warm-up calls, or for rows of another device or kernel",
+        counted(apart.len(), "shape"),
+        fastest.workload,
+        fastest.time,
+        slowest.time
+    ))
 }
 
 fn against_the_datasheet(spec: &Spec, rows: &[Timing]) -> Option<String> {

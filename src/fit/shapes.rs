@@ -63,6 +63,14 @@ impl<'a> Shapes<'a> {
         self.chosen(is_chosen).flatten().copied()
     }
 
+    /// Those two rows of each shape.
+    pub(super) fn fastest_and_slowest(&self) -> impl Iterator<Item = [&Timing; 2]> {
+        let by_time = |a: &&&Timing, b: &&&Timing| a.time.get().total_cmp(&b.time.get());
+        self.shapes.iter().filter_map(move |rows| {
+            Some([*rows.iter().min_by(by_time)?, *rows.iter().max_by(by_time)?])
+        })
+    }
+
     /// Fits the shapes with these indices, each at the median of its rows. `None` of no shapes.
     pub(super) fn fit(
         &self,

@@ -17,7 +17,8 @@ impl fmt::Display for Fit {
             Method::HoldOut => "A fifth of the shapes is tested on a fit that did not see them.",
             Method::TestFile => "The tested rows are those of the test file.",
         };
-        writeln!(f, "{rows} An error is measured / predicted - 1.\n\n{}\n", self.family_table())?;
+        writeln!(f, "{rows} An error is measured / predicted - 1.")?;
+        writeln!(f, "The bound is the datasheet's.\n\n{}\n", self.family_table())?;
         if !self.worst.is_empty() {
             let headings = [
                 "worst rows",
@@ -26,7 +27,7 @@ impl fmt::Display for Fit {
                 ">predicted",
                 ">error",
                 ">bound",
-                ">its error",
+                ">bound's error",
             ];
             writeln!(f, "{}\n", table(headings, self.worst.iter().map(worst_row)))?;
         }
@@ -36,7 +37,8 @@ impl fmt::Display for Fit {
 
 impl Fit {
     fn family_table(&self) -> String {
-        let within = format!(">within {}", percent(Some(self.test.tolerance)));
+        let tolerance = percent(Some(self.test.tolerance));
+        let [within, bound_within] = ["", "bound: "].map(|of| format!(">{of}within {tolerance}"));
         let headings = [
             "family",
             ">shapes",
@@ -44,8 +46,8 @@ impl Fit {
             ">tested",
             ">median error",
             &within,
-            ">datasheet bound's",
-            &within,
+            ">bound: median error",
+            &bound_within,
         ];
         let mut rows = Vec::new();
         let (mut shapes, mut fitted) = (0, 0);

@@ -65,6 +65,9 @@ impl Fitted {
 }
 
 impl FittedFamily {
+    /// With fewer shapes the usual costs weigh as much as the timings do.
+    pub(crate) const FEW_SHAPES: usize = 20;
+
     fn validate(&self, machine: &Machine) -> Result<()> {
         let is_own = |shape: &FittedShape| shape.workload.family() == self.family;
         let first = self.shapes.first().filter(|_| self.shapes.iter().all(is_own));

@@ -38,7 +38,8 @@ impl Timings {
     /// Takes at least one row, with times from a nanosecond to a day. A workload may repeat.
     pub fn new(rows: impl IntoIterator<Item = (Workload, Seconds)>) -> Result<Self> {
         let timing = |(workload, time): (Workload, Seconds)| {
-            check_time(time).map_err(|error| error.context(format!("workload `{workload}`")))?;
+            check_time(time, format_args!("{:?} s", time.get()))
+                .map_err(|error| error.context(format!("workload `{workload}`")))?;
             Ok(Timing { workload, time, line: None })
         };
         let rows = rows.into_iter().map(timing).collect::<Result<_>>()?;
@@ -64,11 +65,10 @@ impl Timings {
     }
 }
 
-fn check_time(time: Seconds) -> Result<()> {
+/// `given` is the time as its owner wrote it.
+fn check_time(time: Seconds, given: impl Display) -> Result<()> {
     match TIMES_S.contains(&time.get()) {
         true => Ok(()),
-        false => {
-            Err(Error::input(format!("a time must be from 1 ns to a day, not {:e} s", time.get())))
-        }
+        false => Err(Error::input(format!("a time must be from 1 ns to a day, not {given}"))),
     }
 }

@@ -130,7 +130,7 @@ impl Table<'_> {
 
     fn time(&self, cell: &str) -> Result<Seconds> {
         let time = Seconds::new(self.notation.real(cell)? / self.columns.time_units_per_s);
-        check_time(time).map(|()| time)
+        check_time(time, format_args!("`{cell}`")).map(|()| time)
     }
 
     /// As workload text has it. What is no number is left for that to judge.

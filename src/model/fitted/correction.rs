@@ -4,7 +4,6 @@
 //! them as well predicted no better.
 
 use super::cholesky::{Cholesky, Triangle};
-use crate::timing::median;
 
 /// Shapes this many doublings apart share about half of their miss.
 const REACH_DOUBLINGS: f64 = 3.0;
@@ -14,6 +13,8 @@ const NOISE: f64 = 0.16;
 const OUTLIER_DEVIATIONS: f64 = 3.0;
 /// The standard deviation of a normal variable over the median of its size.
 const DEVIATION_PER_MEDIAN: f64 = 1.48;
+/// A wrong row also makes its neighbours look wrong, until it is itself trusted less.
+const ROUNDS_OF_DISTRUST: usize = 3;
 /// Timings are no more exact than this, as a share, however well the law fits them.
 const LEAST_DEVIATION: f64 = 1e-3;
 
@@ -48,15 +49,21 @@ pub(super) fn weights(positions: &[Vec<f64>], misses: &[f64]) -> Vec<f64> {
         (0..rows.len()).for_each(|index| rows[index][index] += noise[index]);
         Cholesky::new(rows)
     };
-    let trusting = with_noise(&vec![NOISE; misses.len()]);
-    let usual_miss = median(misses.iter().map(|miss| miss.abs())).unwrap_or(0.0);
+    let mut sizes = Vec::from_iter(misses.iter().map(|miss| miss.abs()));
+    sizes.sort_by(f64::total_cmp);
+    let usual_miss = sizes.get(sizes.len() / 2).unwrap_or(&0.0);
     let outlier = OUTLIER_DEVIATIONS * (DEVIATION_PER_MEDIAN * usual_miss + LEAST_DEVIATION);
-    // With a row left out, the others miss it by weight / precision, at a variance of 1 / precision.
-    let noise = |(weight, precision): (f64, f64)| {
-        NOISE + ((weight / precision / outlier).powi(2) - 1.0 / precision).max(0.0)
-    };
-    let rows = trusting.solve(misses).into_iter().zip(trusting.diagonal_of_inverse());
-    with_noise(&Vec::from_iter(rows.map(noise))).solve(misses)
+    let mut noise = vec![NOISE; misses.len()];
+    for _ in 0..ROUNDS_OF_DISTRUST {
+        let factor = with_noise(&noise);
+        let rows = factor.solve(misses).into_iter().zip(factor.diagonal_of_inverse());
+        for (noise, (weight, precision)) in noise.iter_mut().zip(rows) {
+            // With a row left out, the others miss it by this much, and are this unsure of it.
+            let (miss, variance) = (weight / precision, 1.0 / precision - *noise);
+            *noise = NOISE.max((miss / outlier).powi(2) - variance);
+        }
+    }
+    with_noise(&noise).solve(misses)
 }
 
 #[cfg(test)]

@@ -34,7 +34,17 @@ impl Fitted {
         let renamed = (timed != *workload).then(|| {
             format!("predicted from the timings of {}, as the same product", timed.family())
         });
-        Ok(bound.with_prediction(Some(time), renamed.into_iter().chain(outside(family, &timed))))
+        let few = (family.shapes.len() < FittedFamily::FEW_SHAPES).then(|| {
+            let (family, few) = (family.family, FittedFamily::FEW_SHAPES);
+            format!("a rough prediction, as under {few} shapes of {family} were timed")
+        });
+        let impossible = (time < bound.bound()).then(|| {
+            "the prediction beats the bound: the timings had their data in a cache, or the wrong \
+             device or unit of time"
+                .to_owned()
+        });
+        let warnings = [renamed, outside(family, &timed), few, impossible];
+        Ok(bound.with_prediction(Some(time), warnings.into_iter().flatten()))
     }
 
     /// Names the formats that would have had a prediction, since a network's default may be another.

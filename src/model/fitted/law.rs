@@ -10,6 +10,8 @@ use crate::units::Seconds;
 
 /// A miss counts by its square up to about this, as a logarithm, and by its size beyond.
 const USUAL_MISS: f64 = 0.1;
+/// A row that is over or under the law by this factor is no timing of the same kernel.
+const GROSS_MISS: f64 = 3.0;
 /// A cost is expected within this much of its usual value, as a logarithm: a factor of 7.
 const COST_SPREAD: f64 = 2.0;
 /// No cost moves further in one step, as a logarithm.
@@ -19,9 +21,22 @@ const MOST_HALVINGS: i32 = 8;
 /// A step that lowers the misfit by less than this, for each row, is the last.
 const LEAST_GAIN: f64 = 1e-5;
 
-/// The seconds that one of each term takes. The unknowns are the logarithms of the costs over
-/// their `usual` values, found by reweighted Gauss-Newton steps.
-pub(super) fn fit(rows: &[(Vec<Term>, Seconds)], usual: &[f64]) -> Vec<f64> {
+type Row = (Vec<Term>, Seconds);
+
+/// The seconds that one of each term takes.
+pub(super) fn fit(rows: &[Row], usual: &[f64]) -> Vec<f64> {
+    let costs = least_misfit(rows, usual);
+    // Where few rows fix a cost, even the softened pull of a wrong one bends it.
+    let is_near =
+        |(terms, time): &&Row| (*time / predict(terms, &costs)).ln().abs() < GROSS_MISS.ln();
+    let near = Vec::from_iter(rows.iter().filter(is_near).cloned());
+    let has_few_gross = near.len() < rows.len() && 2 * near.len() > rows.len();
+    if has_few_gross { least_misfit(&near, usual) } else { costs }
+}
+
+/// The unknowns are the logarithms of the costs over their `usual` values, found by reweighted
+/// Gauss-Newton steps.
+fn least_misfit(rows: &[Row], usual: &[f64]) -> Vec<f64> {
     let costs = |logs: &[f64]| Vec::from_iter(usual.iter().zip(logs).map(|(s, log)| s * log.exp()));
     let misfit = |logs: &[f64]| {
         let costs = costs(logs);
@@ -56,7 +71,7 @@ fn softened(miss: f64) -> f64 {
     (1.0 + (miss / USUAL_MISS).powi(2)).sqrt()
 }
 
-fn step(rows: &[(Vec<Term>, Seconds)], costs: &[f64], logs: &[f64]) -> Vec<f64> {
+fn step(rows: &[Row], costs: &[f64], logs: &[f64]) -> Vec<f64> {
     let pull = COST_SPREAD.powi(-2);
     let diagonal = |index| [vec![0.0; index], vec![pull]].concat();
     let mut curvature: Triangle = (0..logs.len()).map(diagonal).collect();

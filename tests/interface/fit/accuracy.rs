@@ -39,18 +39,22 @@ fn a_slow_region_that_no_term_explains_is_learnt() {
     assert!(fit.median_error().unwrap() < 0.03, "{fit}");
 }
 
-#[test]
-fn wrong_rows_are_listed_first_and_lose_most_of_their_say() {
+#[rstest]
+fn wrong_rows_are_listed_first_and_lose_their_say(#[values(1, 2, 3, 4)] seed: u64) {
     let fault = |index| [(17, 10.0), (40, 0.1), (71, 10.0)].into_iter().find(|one| one.0 == index);
     let rows =
-        scaled(invented_rows(Op::Gemm, 100, 1), |index| fault(index).map_or(1.0, |one| one.1));
-    let fit = fit(rows.clone());
-    let worst = Vec::from_iter((0..3).map(|at| json(&fit)["worst"][at]["workload"].clone()));
+        scaled(invented_rows(Op::Gemm, 100, seed), |index| fault(index).map_or(1.0, |one| one.1));
+    let sound = (0..rows.len()).filter(|index| fault(*index).is_none());
+    let without = fit(sound.map(|index| rows[index].clone()).collect());
+    let with = fit(rows.clone());
+    let worst = Vec::from_iter((0..3).map(|at| json(&with)["worst"][at]["workload"].clone()));
     for (shape, _) in [17, 40, 71].map(|index| &rows[index]) {
-        assert!(worst.contains(&shape.to_string().into()), "{fit}");
-        let predicted = fit.profile().estimate(shape, None).unwrap().predicted().unwrap();
-        // The row itself is wrong by a factor of 10.
-        assert_relative_eq!(predicted / invented_time(shape), 1.0, epsilon = 0.3);
+        assert!(worst.contains(&shape.to_string().into()), "{with}");
+        let [with, without] = [&with, &without]
+            .map(|fit| fit.profile().estimate(shape, None).unwrap().predicted().unwrap());
+        assert_relative_eq!(with / without, 1.0, epsilon = 0.02);
+        // At the invented device's sharp ridge, a fit of sound rows alone is 19% off.
+        assert_relative_eq!(with / invented_time(shape), 1.0, epsilon = 0.25);
     }
 }
 
@@ -111,6 +115,16 @@ fn a_wrong_unit_of_time_is_noticed(#[case] factor: f64, #[case] warning: &str) {
     let rows = invented_rows(Op::Gemm, 30, 1);
     assert_eq!(fit(rows.clone()).warnings().count(), 0);
     assert_warns(fit(scaled(rows, |_| factor)).warnings(), warning);
+}
+
+#[test]
+fn times_that_no_kernel_would_give_are_noticed() {
+    let rows = invented_rows(Op::Gemm, 30, 1);
+    let flat = rows.iter().map(|(shape, _)| (shape.clone(), Seconds::new(0.1))).collect();
+    assert_warns(fit(flat).warnings(), "every shape of gemm in f32 has the same time");
+    let repeated = |factor| fit([rows.clone(), scaled(rows[..4].to_vec(), |_| factor)].concat());
+    assert_eq!(repeated(1.9).warnings().count(), 0);
+    assert_warns(repeated(2.1).warnings(), "the repeats of 4 shapes differ over 2-fold");
 }
 
 #[test]

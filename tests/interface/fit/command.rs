@@ -59,7 +59,7 @@ fn without_a_test_file_it_cross_validates_every_row() {
     );
     assert_eq!(report["device"]["mode"], "7W");
     let text = stdout_beside(csv(30, 1).as_bytes(), "fit f.yaml --device t4");
-    assert!(text.contains("datasheet bound's") && text.contains("worst rows"), "{text}");
+    assert!(text.contains("bound: median error") && text.contains("worst rows"), "{text}");
 }
 
 #[rstest]

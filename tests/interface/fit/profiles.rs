@@ -1,7 +1,9 @@
 //! What a fitted profile predicts, when it warns, and its file.
 
 use approx::assert_relative_eq;
-use rooftest::{Estimate, Fit, Format, Network, Op, Phase, Profile, Setting, Spec, Timings};
+use rooftest::{
+    Estimate, Fit, Format, Network, Op, Phase, Profile, Seconds, Setting, Spec, Timings,
+};
 use rstest::rstest;
 
 use super::{assert_warns, fit, invented_rows, invented_time, spec};
@@ -42,6 +44,17 @@ fn it_warns_only_outside_the_fitted_range_and_still_predicts() {
         let ratio = estimate.predicted().unwrap() / invented_time(&workload(&text));
         assert_relative_eq!(ratio, 1.0, epsilon = 0.2);
     }
+}
+
+#[test]
+fn a_doubtful_fit_is_still_doubted_where_it_predicts() {
+    let text = "add:n=1000000";
+    assert_eq!(estimate(&profile_of(Op::Add), text).warnings().count(), 0);
+    let few = fit(invented_rows(Op::Add, 19, 1));
+    assert_warns(estimate(few.profile(), text).warnings(), "under 20 shapes of add in f32");
+    let in_wrong_unit = |(shape, time): super::Row| (shape, Seconds::new(time.get() / 1e3));
+    let fast = fit(invented_rows(Op::Add, 30, 1).into_iter().map(in_wrong_unit).collect());
+    assert_warns(estimate(fast.profile(), text).warnings(), "the prediction beats the bound");
 }
 
 #[test]
