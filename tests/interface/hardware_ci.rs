@@ -21,12 +21,20 @@ fn accept_writes_a_baseline_once_and_keeps_one_that_it_cannot_read() {
         let output = rooftest().args(arguments).current_dir(&folder).output().unwrap();
         (output.status.code(), String::from_utf8(output.stdout).unwrap())
     };
-    assert!(accept().1.contains("f16::gemv::4096x4096 is new"));
+    fs::write(&path, "").unwrap();
+    let (_, changes) = accept();
+    assert!(changes.contains("\n  f16::gemv::4096x4096 is new"), "{changes}");
+    assert_eq!(changes.matches("AMD EPYC").count(), 1, "{changes}");
     assert_eq!(fs::read_to_string(&path).unwrap(), BASELINE);
     assert_eq!(accept(), (Some(0), "baseline.yaml is unchanged\n".to_owned()));
     fs::write(&path, "schema: 2").unwrap();
     assert_eq!(accept().0, Some(2));
     assert_eq!(fs::read_to_string(&path).unwrap(), "schema: 2");
+}
+
+#[test]
+fn accept_writes_to_a_pipe_without_reading_it() {
+    assert!(stdout_beside(RUN.as_bytes(), "accept f.yaml -o /dev/stdout").starts_with(BASELINE));
 }
 
 #[test]
@@ -46,7 +54,8 @@ fn summary_names_a_row_by_its_file_and_has_no_verdict_without_every_board() {
 #[rstest]
 #[case("{}", "summary f.yaml", "f.yaml: is not the JSON of a run")]
 #[case(BASELINE, "accept f.yaml -o b.yaml", "f.yaml: is not the JSON of a run")]
-#[case(RUN, "accept f.yaml -o f.yaml", "f.yaml")]
+#[case(RUN, "accept f.yaml -o f.yaml", "the baseline would overwrite the input")]
+#[case(RUN, "accept f.yaml -o .", "it names a folder")]
 #[case(RUN, "check --device cpu --baseline f.yaml", "f.yaml")]
 #[case("", "check --device cpu --junit no/folder.xml", "no/folder.xml")]
 #[case("", "check --device cpu --markdown no/folder.md", "no/folder.md")]

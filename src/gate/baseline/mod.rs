@@ -69,16 +69,25 @@ impl Baseline {
 
     /// Reads a baseline that [`Baseline::save`] wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let BaselineFile { schema, devices } = file::read_yaml(path.as_ref())?;
+        Self::read(path.as_ref())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let BaselineFile { schema, mut devices } = file::read_yaml(path)?;
+        devices.iter_mut().for_each(|one| one.device = one.device.plainly_spaced());
         let baseline = Self { devices };
         let checked = file::check_schema(schema, SCHEMA).and_then(|()| baseline.validate());
-        checked.map(|()| baseline).map_err(|error| error.context(path.as_ref().display()))
+        checked.map(|()| baseline).map_err(|error| error.context(path.display()))
     }
 
     /// Writes it as YAML with a line for each figure, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write(path.as_ref())
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
         let yaml = file::to_yaml(&BaselineFile { schema: SCHEMA, devices: self.devices.clone() })?;
-        file::write_whole(path.as_ref(), format!("{HEADER}{yaml}").as_bytes())
+        file::write_whole(path, format!("{HEADER}{yaml}").as_bytes())
     }
 
     /// What was reviewed of this device in this power mode. Any other is refused.
@@ -143,6 +152,18 @@ impl Identity {
     fn of(state: &DeviceState) -> Self {
         let [module, power_mode] = Self::SETTINGS.map(|key| state.settings.get(key).cloned());
         Self { name: state.name.clone(), class: state.class.clone(), module, power_mode }
+            .plainly_spaced()
+    }
+
+    /// Drivers pad names, and pasted text has no-break spaces. Neither makes another device.
+    fn plainly_spaced(&self) -> Self {
+        let plain = |text: &String| Vec::from_iter(text.split_whitespace()).join(" ");
+        Self {
+            name: plain(&self.name),
+            class: plain(&self.class),
+            module: self.module.as_ref().map(plain),
+            power_mode: self.power_mode.as_ref().map(plain),
+        }
     }
 }
 

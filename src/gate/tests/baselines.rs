@@ -63,6 +63,20 @@ fn a_baseline_has_a_line_for_each_figure_and_reads_back() {
     assert_eq!(load(&format!("\u{feff}{}", FILE.replace('\n', "\r\n"))).unwrap(), reviewed());
 }
 
+#[rstest]
+#[case("Scripted\u{a0}Board", "Scripted Board")]
+#[case("Scripted Board\u{a0}", "Scripted Board")]
+#[case("Scripted Board", " Scripted  Board ")]
+fn the_spaces_in_a_name_make_no_second_device(#[case] in_file: &str, #[case] of_device: &str) {
+    let named = |name: &str| FILE.replace("name: Scripted", &format!("name: {name}"));
+    let mut baseline = load(&named(in_file)).unwrap();
+    let mut device = kernels_slowed(1.0);
+    device.state.name = of_device.into();
+    let run = check_with(gate().baseline(baseline.clone()), &device, &[LARGE, SMALL]).unwrap();
+    assert_eq!(baseline.accept(&[run]).unwrap(), [""; 0]);
+    assert_eq!(text_of(&baseline), named("Scripted Board"));
+}
+
 #[test]
 fn a_kernel_25_percent_slower_fails_although_calibration_absorbs_it() {
     let slower = kernels_slowed(1.25);

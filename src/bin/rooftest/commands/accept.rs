@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rooftest::{Baseline, Run};
 use serde_json::json;
 
+use super::destination::check_is_no_input;
 use crate::exit::{Exit, Result};
 use crate::output::Output;
 
@@ -22,7 +23,10 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let runs = arguments.runs.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
     let path = &arguments.output;
-    let before = path.exists().then(|| Baseline::load(path)).transpose()?.unwrap_or_default();
+    check_is_no_input(path, "baseline", "-o", &arguments.runs)?;
+    // A pipe cannot be read back, and `mktemp` leaves a file that holds nothing yet.
+    let has_old = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    let before = has_old.then(|| Baseline::load(path)).transpose()?.unwrap_or_default();
     let mut baseline = before.clone();
     let changes = baseline.accept(&runs)?;
     let end = if baseline == before {
@@ -31,6 +35,20 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         baseline.save(path)?;
         format!("Saved as {}", path.display())
     };
-    output.print(&json!({ "changes": changes }), [&changes[..], &[end]].concat().join("\n"))?;
+    output.print(&json!({ "changes": changes }), by_device(&changes) + &end)?;
     Ok(Exit::Passed)
+}
+
+/// Each change begins with its device, whose name is long and is given once.
+fn by_device(changes: &[String]) -> String {
+    let (mut text, mut heading) = (String::new(), "");
+    for line in changes {
+        let (device, change) = line.split_at(line.find("): ").map_or(0, |at| at + "):".len()));
+        if device != heading {
+            text += &format!("{device}\n");
+            heading = device;
+        }
+        text += &format!(" {change}\n");
+    }
+    text
 }
