@@ -1,6 +1,7 @@
-//! The `rooftest` command on OpenCL runtimes: none at all, PoCL, and Oclgrind.
+//! The `rooftest` command and library on OpenCL runtimes: none at all, PoCL, and Oclgrind.
 
 mod oclgrind;
+mod own_kernel;
 mod pocl;
 mod witness;
 

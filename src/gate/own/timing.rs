@@ -2,6 +2,8 @@
 
 use super::{KernelTest, Work};
 use crate::backend::{Backend, host_memory};
+use crate::device::schedule::cpu;
+use crate::device::schedule::gpu::serial;
 use crate::device::{DeviceSize, Level, Target, Unit};
 use crate::error::{Error, Result};
 use crate::gate::fitting::Shapes;
@@ -16,9 +18,17 @@ use crate::gate::{Case, CaseResult, Run, Verdict};
 use crate::timing::Screened;
 use crate::units::{Bytes, Seconds};
 
-/// The range of our own kernels. Below it the cost of a call hides that of its work.
-const SHORTEST_ON_CPU: Seconds = Seconds::new(20e-6);
+/// Our GPU kernels are queued ahead and have no such limit. A user's launch waits for the one before.
 const SHORTEST_ON_GPU: Seconds = Seconds::new(50e-6);
+
+/// Below it the cost of a call hides that of its work.
+fn shortest_in_range(size: DeviceSize) -> Seconds {
+    match size {
+        DeviceSize::Cpu => cpu::SHORTEST_IN_RANGE,
+        DeviceSize::OpenclCpu => serial::SHORTEST_IN_RANGE,
+        DeviceSize::SmallGpu | DeviceSize::LargeGpu => SHORTEST_ON_GPU,
+    }
+}
 
 /// A case with what it is judged by.
 struct Judged {
@@ -97,11 +107,7 @@ impl KernelTest<'_> {
                     unrun: Seconds::default(),
                     reviewed_share: one.reviewed_share,
                     core_was_shared: rounds.core_was_shared(fastest_issue_s),
-                    shortest_in_range: if size.is_gpu() {
-                        SHORTEST_ON_GPU
-                    } else {
-                        SHORTEST_ON_CPU
-                    },
+                    shortest_in_range: shortest_in_range(size),
                     disturbance: samples.main_disturbance(jobs[index].iter().copied()),
                 };
                 let compute = usual_roofs.rate(one.unit).map(|rate| one.work.flops / rate);

@@ -7,7 +7,7 @@ use approx::assert_relative_eq;
 use rstest::rstest;
 
 use super::*;
-use crate::device::Unit;
+use crate::device::{DeviceSize, Unit};
 use crate::error::ErrorKind;
 use crate::gate::{Baseline, Call, KernelTest, Outcome, Verdict, Work};
 use crate::op::Workload;
@@ -56,6 +56,18 @@ fn a_case_is_too_short_only_if_its_roof_says_so_too() {
     let run = run(KernelTest::new("copy").case(copy(3500, 1.0)).floor(0.6)).unwrap();
     assert_says(&run.cases()[0], "skipped: outside the kernel's range");
     assert_eq!(run.outcome(), Outcome::NoVerdict);
+}
+
+/// The call takes 40 us.
+#[rstest]
+#[case(DeviceSize::Cpu, "pass")]
+#[case(DeviceSize::OpenclCpu, "skipped: outside the kernel's range, which begins at 50.0 us")]
+#[case(DeviceSize::SmallGpu, "skipped: outside the kernel's range, which begins at 50.0 us")]
+fn the_range_is_that_of_the_kind_of_device(#[case] size: DeviceSize, #[case] finding: &str) {
+    let mut device = Scripted::cpu(|_| ());
+    device.state.size = size;
+    let test = KernelTest::new("copy").case(copy(21_000, 1.0)).floor(0.4);
+    assert_says(&test.run_on(&mut device).unwrap().cases()[0], finding);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(crate) use matmul::{Grid, MatmulPath, MatmulSchedule};
 pub(crate) use rows::{RowsPath, RowsSchedule};
 pub(crate) use spmm::SpmmSchedule;
 
-pub(super) const SHORTEST_IN_RANGE: Seconds = Seconds::new(20e-6);
+pub(crate) const SHORTEST_IN_RANGE: Seconds = Seconds::new(20e-6);
 
 /// From this many bytes on, the start of a call is no excuse for missing the roof.
 const LARGE_BYTES: u64 = 4 << 20;
