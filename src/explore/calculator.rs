@@ -8,12 +8,13 @@ use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use crate::device::{Profile, Spec};
+use super::hardware::{Hardware, Subject};
+use crate::device::Spec;
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::network::{Network, Setting};
 use crate::op::Workload;
-use crate::report::{Operators, Roofs, document};
+use crate::report::document;
 
 const SCRIPT: &str = include_str!("assets/explore.js");
 /// A board and a network that fits it.
@@ -37,12 +38,6 @@ pub(super) const WORKLOADS: [&str; 12] = [
     "gelu:n=1048576",
     "silu_mul:n=1048576",
 ];
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Hardware {
-    Datasheet(Box<Spec>),
-    Measured(Profile, Option<usize>),
-}
 
 #[derive(Debug)]
 pub(super) struct Calculator {
@@ -77,16 +72,8 @@ impl Calculator {
     }
 
     pub(super) fn page(&self) -> String {
-        let device = |device: &Hardware| match device {
-            Hardware::Datasheet(spec) => json!({
-                "name": spec.name(), "modes": Vec::from_iter(spec.modes()), "mode": spec.mode(),
-            }),
-            Hardware::Measured(profile, threads) => {
-                json!({ "roofs": Roofs::of_profile(profile, *threads).ok(), "modes": [] })
-            }
-        };
         let offer = json!({
-            "devices": Vec::from_iter(self.devices.iter().map(device)),
+            "devices": Vec::from_iter(self.devices.iter().map(Hardware::offer)),
             "networks": Vec::from_iter(self.networks.iter().map(Network::name)),
             "workloads": WORKLOADS,
             "formats": Format::ALL,
@@ -100,25 +87,16 @@ impl Calculator {
     pub(super) fn answer(&self, query: &str) -> Result<Value> {
         let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
         let question = Question(pairs.filter(|(_, value)| !value.trim().is_empty()).collect());
-        let step = || question.pick("network", &self.networks)?.step(&question.setting()?);
-        let (roofs, operators) = match question.pick("device", &self.devices)? {
-            Hardware::Datasheet(spec) => {
-                let spec = question.adjusted(spec)?;
-                let operators = match question.workload()? {
-                    Some(workload) => Operators::of_workload(&workload, &spec.estimate(&workload)),
-                    None => Operators::estimated(&spec.estimate_step(&step()?)),
-                };
-                (Roofs::of_spec(&spec), operators)
-            }
-            Hardware::Measured(profile, threads) => {
-                let operators = match question.workload()? {
-                    Some(one) => Operators::of_workload(&one, &profile.estimate(&one, *threads)?),
-                    None => Operators::estimated(&profile.estimate_step(&step()?, *threads)?),
-                };
-                (Roofs::of_profile(profile, *threads)?, operators)
+        let device = question.pick("device", &self.devices)?;
+        let subject = match question.workload()? {
+            Some(workload) => Subject::Workload(workload),
+            None => {
+                let step = question.pick("network", &self.networks)?.step(&question.setting()?)?;
+                Subject::Step(Box::new(step))
             }
         };
-        Ok(json!({ "roofs": roofs, "step": operators }))
+        let scales = [question.scale("bandwidth_scale")?, question.scale("peak_scale")?];
+        device.answer(&subject, question.0.get("mode").map(String::as_str), scales)
     }
 }
 
@@ -141,12 +119,6 @@ impl Question {
         let (scale, least) = (self.get(key)?.unwrap_or(1.0), LARGEST_SCALE.recip());
         let refused = || Error::input(format!("`{key}` must be from {least} to {LARGEST_SCALE}"));
         (least..=LARGEST_SCALE).contains(&scale).then_some(scale).ok_or_else(refused)
-    }
-
-    fn adjusted(&self, spec: &Spec) -> Result<Spec> {
-        let in_mode = self.0.get("mode").map(|mode| spec.with_mode(mode)).transpose()?;
-        let (bandwidth, peak) = (self.scale("bandwidth_scale")?, self.scale("peak_scale")?);
-        Ok(in_mode.as_ref().unwrap_or(spec).scaled(bandwidth, peak))
     }
 
     fn setting(&self) -> Result<Setting> {

@@ -1,13 +1,15 @@
 //! The calculator: a page, and the server on loopback that answers its questions.
 
 mod calculator;
+mod hardware;
 mod server;
 #[cfg(test)]
 mod tests;
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use self::calculator::{Calculator, Hardware};
+use self::calculator::Calculator;
+use self::hardware::Hardware;
 use crate::device::{Profile, Spec};
 use crate::error::{Error, Result};
 use crate::network::Network;
@@ -44,11 +46,11 @@ impl Explorer {
         self
     }
 
-    /// Offers a calibrated device on each of its numbers of threads, and starts with the last.
+    /// Offers a calibrated or fitted device, on each of its numbers of threads, and starts with the last.
     pub fn profile(mut self, profile: &Profile) -> Self {
         let counts = Vec::from_iter(profile.thread_counts().map(Some));
         for threads in if counts.is_empty() { vec![None] } else { counts } {
-            self.calculator.offer_device(Hardware::Measured(profile.clone(), threads));
+            self.calculator.offer_device(Hardware::Profiled(profile.clone(), threads));
         }
         self
     }

@@ -76,6 +76,39 @@ fn each_slider_moves_only_what_its_roof_limits(#[case] device: &str, #[case] mod
     assert_relative_eq!(gain(dense, "peak_scale"), 2.0);
 }
 
+/// 12 MB take 1 ms at the triad's 12 GB/s, and the kernel 2 us and then 0.1 ns a byte.
+#[test]
+fn a_profile_predicts_under_its_own_roofs_and_bounds_under_moved_ones() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let profile = "
+schema: 1
+calibrations:
+- device: {id: cpu, name: Lab, class: cpu-avx2, size: cpu, threads: 1, memory_bytes: 8000000000, settings: {}}
+  roofs:
+    bandwidth: [{level: dram, access: triad, working_set_bytes: 100000000, bytes_per_s: 12e9}]
+    flops_per_s: {fma_f32: 4e9}
+  kernels:
+  - kernel:
+      variant: stream
+      family: {op: add, format: f32, act: f32}
+      unit: fma_f32
+      schedule: {device: cpu, kernel: elementwise, threads: 1}
+    seconds_per: {launches: 2e-6, bytes: 1e-10}
+    shapes: [{workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}]";
+    std::fs::write(file.path(), profile).unwrap();
+    let explorer = Explorer::bind(0).unwrap().profile(&Profile::load(file.path()).unwrap());
+    let answer = |sliders| explorer.calculator.answer(&format!("workload=add:n=1000000{sliders}"));
+    let own = answer("").unwrap();
+    assert_relative_eq!(own["step"]["predicted_s"].as_f64().unwrap(), 1.202e-3, epsilon = 1e-9);
+    assert!(own["at_bound"]["predicted_s"].is_null() && own["caveat"].is_null(), "{own}");
+    for (sliders, bound_s) in [("&bandwidth_scale=2", 0.5e-3), ("&peak_scale=0.125", 2e-3)] {
+        let moved = answer(sliders).unwrap();
+        assert_relative_eq!(moved["step"]["bound_s"].as_f64().unwrap(), bound_s, epsilon = 1e-9);
+        assert!(moved["step"]["predicted_s"].is_null() && moved["caveat"].is_string(), "{moved}");
+        assert!(!moved["step"]["notes"].to_string().contains("calibrated"), "{moved}");
+    }
+}
+
 #[rstest]
 #[case("network=999", "there is no network 999")]
 #[case("network=fixtures/networks/gpt2.json", "network: invalid digit")]

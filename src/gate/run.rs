@@ -13,8 +13,6 @@ use crate::file;
 use crate::format::Format;
 
 const SCHEMA: u32 = 1;
-/// Several times the record of the largest suite.
-const MAX_RUN_BYTES: u64 = 64 << 20;
 
 /// The share of a required device's cases that must be conclusive.
 const REQUIRED_SHARE: f64 = 0.9;
@@ -102,6 +100,9 @@ pub struct Run {
 }
 
 impl Run {
+    /// Several times the record of the largest suite.
+    pub(crate) const MAX_BYTES: u64 = 64 << 20;
+
     /// `sessions` has one for each thread count, the fewest threads first.
     pub(super) fn of(
         sessions: Vec<Findings>,
@@ -176,11 +177,11 @@ impl Run {
 
     /// Reads a run that [`Run::save`] or `check --json` wrote, or the run in a sweep's JSON.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let text = file::read_text_within(path.as_ref(), MAX_RUN_BYTES)?;
+        let text = file::read_text_within(path.as_ref(), Self::MAX_BYTES)?;
         Self::parse(&text).map_err(|error| error.context(path.as_ref().display()))
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Outline {
             schema: u32,

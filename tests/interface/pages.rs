@@ -42,8 +42,16 @@ fn a_page_is_replaced_only_by_a_command_that_succeeds() {
     assert!(code == 0 && html.contains("gpt2: decode") && html.ends_with("</html>\n"));
 }
 
+#[test]
+fn a_sparsity_sweep_without_its_dense_product_is_refused() {
+    let run = include_str!("../../fixtures/stored/run.json");
+    let sweep = format!(r#"{{"schema": 1, "dense": {{}}, "rows": [], "run": {run}}}"#);
+    assert_refused(&sweep, "report f.yaml -o p.html", 2, "f.yaml: its first case is no `gemm`");
+}
+
 #[rstest]
 #[case("explore --no-open --device t5", "unknown device `t5`")]
+#[case("explore --no-open --device cpu", "or give `--profile` what `rooftest calibrate` writes")]
 #[case("explore --no-open gtp2", "did you mean `gpt2`?")]
 fn explore_refuses_what_it_cannot_offer(#[case] arguments: &str, #[case] cause: &str) {
     assert_refused("", arguments, 2, cause);

@@ -39,6 +39,9 @@ LAYOUT_FAULTS = """() => {
       if (isOutside(mark.getBoundingClientRect())) faults.add("a mark is outside its chart");
     }
   }
+  for (const name of document.querySelectorAll(".name")) {
+    if (name.scrollWidth > name.clientWidth) faults.add(`cut off: ${name.textContent}`);
+  }
   const broken = (page.querySelector("main").innerText).match(/NaN|undefined|null|Infinity|\\[object/);
   if (broken) faults.add(`the text has ${broken}`);
   return [...faults];

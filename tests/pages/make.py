@@ -64,7 +64,20 @@ def write_other_board(folder):
     for verdict in run["summary"]:
         run["summary"][verdict] = sum(case["verdict"] == verdict for case in run["cases"])
     run["outcome"] = "failed"
+    for roof in run["calibrations"][0]["roofs"]["bandwidth"]:
+        if roof["level"] == "dram":
+            roof["bytes_per_s"] = 10e9 if roof["access"] == "read" else 15e9
     (folder / "other.json").write_text(json.dumps(run))
+
+
+def write_fitted_profile(folder):
+    """Of a T4 that takes 10 us, and then its weights at 200 GB/s."""
+    sizes = [512, 2048, 8192, 32768, 131072]
+    rows = [f"gemv,f16,{n},{k},{10 + 2 * n * k / 200e3}" for n in sizes for k in sizes]
+    timings = folder / "timings.csv"
+    timings.write_text("\n".join(["op,format,n,k,time_us", *rows]))
+    command = [ROOFTEST, "fit", timings, "--device", "t4", "-o", folder / "fit.yaml"]
+    subprocess.check_call(command, stdout=subprocess.DEVNULL)
 
 
 def main(folder):
@@ -82,6 +95,10 @@ def main(folder):
     make(folder, "sensitivity", "sensitivity", weights, "--device", "t4")
     write_other_board(folder)
     make(folder, "report", "report", folder / "check.json", folder / "other.json", flag="-o")
+    sweeps = [folder / "precision.json", folder / "sparsity.json"]
+    make(folder, "sweeps", "report", *sweeps, flag="-o")
+    write_fitted_profile(folder)
+    make(folder, "fitted", "model", "llama-3-8b", "--format", "f16", "--profile", folder / "fit.yaml")
     # A run's calibrations are those of a profile, and JSON is YAML.
     calibrations = json.loads((folder / "check.json").read_text())["calibrations"]
     (folder / "profile.yaml").write_text(json.dumps({"schema": 1, "calibrations": calibrations}))

@@ -141,7 +141,20 @@ class Explore(PageTest):
         self.set(subject="gemv", workload=workload)
         [expected] = rooftest(f"predict {workload} --profile", profile)["workloads"]
         self.assert_shows(self.tile("Predicted time"), expected["predicted_s"])
-        self.assertTrue(self.page.locator("[name=bandwidth]").is_disabled())
+        self.set(bandwidth=-1)
+        self.assert_shows(self.tile(BOUND), 2 * expected["bound_s"])
+        self.assertIn("only under its own roofs", self.texts("#caveat")[0])
+
+    def test_a_prediction_is_never_compared_with_a_bound(self):
+        self.start("--profile", FOLDER / "fit.yaml")
+        self.set(subject="gemv", format="f16")
+        self.assert_shows(self.tile("Predicted time"), 10e-6 + 2 * 4096**2 / 200e9)
+        self.page.get_by_role("button", name="Pin to compare").click()
+        self.set(device="t4")
+        self.assertEqual(self.operators()[0]["speed-up"], "1.00×")
+        self.set(device="t4, fitted", bandwidth=1)
+        self.assertEqual(self.operators()[0]["speed-up"], "2.00×")
+        self.assert_reads_well("explore-fitted")
 
     def test_a_bad_setting_is_named_and_can_be_mended(self):
         self.start()

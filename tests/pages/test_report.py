@@ -1,5 +1,6 @@
 """The reports that make.py wrote, each held to the JSON of the command that wrote it."""
 
+import json
 import math
 
 from browser import FOLDER, LAYOUT_FAULTS, PageTest, number, record
@@ -12,6 +13,8 @@ SECTIONS = {
     "sparsity": ["sparsity", "roofline", "accuracy", "time", "verdicts"],
     "measured": ["roofline", "operators", "accuracy", "verdicts"],
     "model": ["roofline", "operators"],
+    "sweeps": ["precision", "sparsity", "roofline", "accuracy", "time", "verdicts"],
+    "fitted": ["roofline", "operators"],
     "counts": ["operators"],
     "sensitivity": ["sensitivity", "trade-off"],
 }
@@ -25,6 +28,15 @@ TICKS = """(ticks) => ticks.map((tick) =>
 class Report(PageTest):
     def show(self, name):
         self.open((FOLDER / f"{name}.html").as_uri())
+
+    def show_edited(self, name, edit):
+        self.show(name)
+        text = self.page.locator("#figures").text_content()
+        figures = json.loads(text)
+        edit(figures)
+        html = (FOLDER / f"{name}.html").read_text()
+        (FOLDER / "edited.html").write_text(html.replace(text, json.dumps(figures)))
+        self.show("edited")
 
     def choose(self, name, value):
         self.page.select_option(f"select[name={name}]", value)
@@ -115,6 +127,12 @@ class Report(PageTest):
         }
         self.assertLessEqual(levels, labels)
 
+    def test_reads_have_a_roof_where_writes_are_faster(self):
+        self.show("report")
+        self.choose("device", "1")
+        self.assertIn("dram, reads alone 10.0 GB/s", self.texts("#roofline li"))
+        self.assertEqual(self.count("#roofline .chart > svg .reads"), 1)
+
     def test_operators_differ_in_shape_and_not_only_in_colour(self):
         self.show("model")
         keys = self.page.locator("#roofline .legend").first.locator(".mark")
@@ -184,6 +202,20 @@ class Report(PageTest):
         slowest = max(step["operators"], key=lambda one: one["bound_s"])
         self.assertEqual(self.texts(".bar .name")[0], slowest["name"])
 
+    def test_a_prediction_says_how_many_operators_it_lacks(self):
+        self.show("fitted")
+        step = record("fitted")
+        self.assert_shows(self.tile("Predicted time"), step["predicted_s"])
+        self.assertIn("7 of 12 operators at their bound", self.texts(".tiles small"))
+
+    def test_a_report_of_sweeps_has_what_their_own_pages_have(self):
+        for sweep in ["precision", "sparsity"]:
+            tables = []
+            for name in [sweep, "sweeps"]:
+                self.show(name)
+                tables.append((self.rows(f"#{sweep} table"), self.texts(f"#{sweep} .label")))
+            self.assertEqual(*tables)
+
     def test_a_measured_step_shares_its_operators_roofline(self):
         self.show("measured")
         self.assertEqual(self.count("#roofline figure"), 1)
@@ -220,6 +252,18 @@ class Report(PageTest):
         for x, at in zip(lines, expected):
             self.assertAlmostEqual((x - start) / (end - start), at, places=3)
         self.assertEqual(len(self.rows("#sparsity table")), len(sweep["rows"]))
+
+    def test_each_crossover_is_named_on_its_own_side(self):
+        for crossovers in [(0.57, 0.58), (0.58, 0.57)]:
+            self.show_edited(
+                "sparsity",
+                lambda figures: figures["sparsity"][0].update(
+                    zip(["predicted_crossover", "measured_crossover"], crossovers)
+                ),
+            )
+            labels = [self.page.locator("#sparsity .label", has_text=at) for at in ["0.57", "0.58"]]
+            left, right = [label.bounding_box()["x"] for label in labels]
+            self.assertLess(left, right)
 
     def test_each_layer_has_its_errors_and_bits(self):
         self.show("sensitivity")

@@ -35,13 +35,7 @@ const sortedOptions = (names, prefix = "") =>
 const CONTROLS = html(
   "form",
   { class: "controls", oninput: changed, onsubmit: (event) => event.preventDefault() },
-  field(
-    "Device",
-    select(
-      "device",
-      sortedOptions(FIGURES.devices.map((one) => one.name ?? `${one.roofs.name}, measured`)),
-    ),
-  ),
+  field("Device", select("device", sortedOptions(FIGURES.devices.map(getter("name"))))),
   field("Power mode", select("mode")),
   slider("bandwidth", "Bandwidth"),
   slider("peak", "Peak"),
@@ -88,16 +82,14 @@ const isNetwork = () => INPUTS.subject.value.startsWith("network");
 const subjectPlace = () => INPUTS.subject.value.split(" ")[1];
 
 function deviceChanged() {
-  const { modes, mode, roofs } = FIGURES.devices[INPUTS.device.value];
+  const { modes, mode } = FIGURES.devices[INPUTS.device.value];
   fill(
     INPUTS.mode,
-    !mode && option("", "top clocks"),
+    !mode && option("", modes.length ? "top clocks" : "none to choose"),
     modes.map((one) => option(one)),
   ).value = mode ?? "";
   INPUTS.mode.disabled = modes.length === 0;
-  // A profile's costs hold only for the roofs that they were measured under.
-  for (const name of ["bandwidth", "peak"])
-    Object.assign(INPUTS[name], { value: 0, disabled: Boolean(roofs) });
+  for (const name of ["bandwidth", "peak"]) INPUTS[name].value = 0;
 }
 
 function changed({ target }) {
@@ -170,20 +162,30 @@ function describe({ roofs, step, scales }) {
   return `${step.title}, on ${roofs.name}${moved.map(([name, scale]) => `, ${times(scale)} ${name}`).join("")}`;
 }
 
+/** A prediction against a bound would show a speed-up that no kernel has. */
+function comparable() {
+  const isPredicted = ({ step }) => isGiven(step.predicted_s);
+  if (!pinned || isPredicted(pinned) === isPredicted(answer))
+    return { step: answer.step, pinnedStep: pinned?.step, caveat: answer.caveat };
+  const [step, pinnedStep] = [answer, pinned].map((one) => one.at_bound ?? one.step);
+  return { step, pinnedStep, caveat: "Both are at their bounds, as only one has a prediction." };
+}
+
 function draw() {
-  const { roofs, step } = answer;
+  const [{ roofs }, { step, pinnedStep, caveat }] = [answer, comparable()];
   const [fastest] = tiersOf(roofs)[0];
   fill(document.getElementById("bandwidth-value"), bandwidth(roofs.levels.at(-1).bytes_per_s));
   fill(document.getElementById("peak-value"), `${rate(fastest.flops_per_s)}, ${fastest.name}`);
   INPUTS.context.placeholder = isNetwork() ? (step.context ?? "none") : FIGURES.default_context;
-  const rows = besidePinned(step.rows, pinned?.step);
-  const ghost = pinned && { roofs: pinned.roofs, rows: pinned.step.rows };
+  const rows = besidePinned(step.rows, pinnedStep);
+  const ghost = pinned && { roofs: pinned.roofs, rows: pinnedStep.rows };
   const chartAndKeys = [roofline(roofs, rows, rows, ghost), rooflineLegend(rows, Boolean(pinned))];
   fill(
     RESULT,
     html("h3", {}, describe(answer)),
     pinned && html("p", { id: "pinned" }, html("strong", {}, "Pinned: "), describe(pinned)),
-    stepTiles(step, pinned?.step),
+    caveat && html("p", { id: "caveat" }, caveat),
+    stepTiles(step, pinnedStep),
     grid([figure(roofsCaption(roofs), chartAndKeys), timeFigure(step, rows)]),
     operatorTable(rows),
     stepNotes(step),

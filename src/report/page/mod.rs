@@ -2,6 +2,7 @@
 
 mod document;
 mod operators;
+mod record;
 mod roofs;
 #[cfg(test)]
 mod tests;

@@ -126,6 +126,11 @@ impl Operators {
             ..Self::default()
         }
     }
+
+    pub(crate) fn without_notes_of(mut self, words: &str) -> Self {
+        self.notes.retain(|note| !note.contains(words));
+        self
+    }
 }
 
 impl Row {

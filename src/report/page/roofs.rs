@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::device::{DeviceState, Level, MeasuredRoofs, Profile, Spec, Unit};
+use crate::device::{Access, DeviceState, Level, MeasuredRoofs, Profile, Spec, Unit};
 use crate::error::Result;
 use crate::report::cells::on_threads;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
 const LEVELS: [Level; 5] = [Level::Shared, Level::L1, Level::L2, Level::L3, Level::Dram];
+
+/// Above this share of main memory's roof, that of reads alone would be the same line to the eye.
+const DISTINCT_READS: f64 = 0.9;
 
 /// A device that was never timed has a name and no roofs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -19,6 +22,8 @@ pub(crate) struct Roofs {
     /// Main memory is the last.
     levels: Vec<LevelRoof>,
     units: Vec<UnitRoof>,
+    /// Of main memory, where a mix with writes is faster. It is the roof of streamed weights.
+    reads_bytes_per_s: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -51,7 +56,20 @@ impl Roofs {
 
     pub(super) fn measured(device: &DeviceState, roofs: &MeasuredRoofs) -> Self {
         let levels = LEVELS.into_iter().filter_map(|level| Some((level, roofs.fastest(level)?)));
-        Self::new(name_of(device), true, levels, &roofs.flops_per_s)
+        let reads = roofs
+            .bandwidth
+            .iter()
+            .filter(|one| (one.level, one.access) == (Level::Dram, Access::Read));
+        let most = DISTINCT_READS * roofs.fastest(Level::Dram).map_or(0.0, BytesPerSecond::get);
+        let reads_bytes_per_s = reads.map(|one| one.bytes_per_s.get()).reduce(f64::max);
+        Self {
+            reads_bytes_per_s: reads_bytes_per_s.filter(|reads| *reads > 0.0 && *reads < most),
+            ..Self::new(name_of(device), true, levels, &roofs.flops_per_s)
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     fn new(
@@ -69,7 +87,7 @@ impl Roofs {
             UnitRoof { name, flops_per_s, ridges: ridges.collect() }
         };
         let units = peaks.iter().filter(|(_, peak)| peak.get() > 0.0).map(unit).collect();
-        Self { name, is_measured, levels, units }
+        Self { name, is_measured, levels, units, reads_bytes_per_s: None }
     }
 }
 

@@ -86,7 +86,7 @@ fn workloads(size: u64, format: Format) -> Result<Vec<Workload>> {
 
 impl SparsitySweep {
     /// The run's first case is that of the dense `product`.
-    fn of(product: &Workload, run: Run) -> Self {
+    pub(crate) fn of(product: &Workload, run: Run) -> Self {
         let dense = &run.cases()[0];
         let row = |case: &CaseResult| {
             let Shape::Spmm(shape) = case.workload()?.shape() else { return None };

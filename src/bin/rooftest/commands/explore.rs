@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use rooftest::{Explorer, Network, Profile};
 use serde_json::json;
 
-use super::target::find_spec;
+use super::fit::find_datasheet;
 use crate::exit::{Exit, Result};
 use crate::output::{Output, note};
 
@@ -20,7 +20,7 @@ pub struct Arguments {
     #[arg(long)]
     device: Option<String>,
 
-    /// Also offer the device of this profile, with its predictions
+    /// Also offer the device of this calibrated or fitted profile, with its predictions
     #[arg(long, value_name = "FILE")]
     profile: Vec<PathBuf>,
 
@@ -39,7 +39,8 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         explorer = explorer.profile(&Profile::load(path)?);
     }
     if let Some(name) = &arguments.device {
-        explorer = explorer.spec(find_spec(name, "the path of a spec file")?);
+        let other_way = ", or give `--profile` what `rooftest calibrate` writes";
+        explorer = explorer.spec(find_datasheet(name, "explore", other_way)?);
     }
     if let Some(network) = &arguments.network {
         explorer = explorer.network(Network::load(network)?);

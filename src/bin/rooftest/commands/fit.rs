@@ -55,15 +55,19 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
 
 impl Arguments {
     fn spec(&self) -> Result<Spec> {
-        let name = &self.device;
-        let is_live = ["cuda:", "opencl:"].iter().any(|api| name.starts_with(api));
-        if is_live || name.parse::<Device>().is_ok() {
-            return Err(Failure::Usage(format!(
-                "`fit` needs a datasheet, and {name} is a live device; give `--device` a name from \
-                 the catalog of `rooftest devices`, or a spec file"
-            )));
-        }
-        let spec = find_spec(name, "the path of a spec file")?;
+        let spec = find_datasheet(&self.device, "fit", "")?;
         Ok(self.mode.iter().try_fold(spec, |spec, mode| spec.with_mode(mode))?)
     }
+}
+
+/// For a `command` that opens no device. `other_way` ends its refusal of one.
+pub fn find_datasheet(name: &str, command: &str, other_way: &str) -> Result<Spec> {
+    let is_live = ["cuda:", "opencl:"].iter().any(|api| name.starts_with(api));
+    if is_live || name.parse::<Device>().is_ok() {
+        return Err(Failure::Usage(format!(
+            "`{command}` needs a datasheet, and {name} is a live device; give `--device` a name \
+             from the catalog of `rooftest devices`, or a spec file{other_way}"
+        )));
+    }
+    find_spec(name, "the path of a spec file")
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Page, Run};
+use rooftest::Page;
 use serde_json::json;
 
 use super::destination::check_is_no_input;
@@ -11,7 +11,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Records that `check --json` or `cargo test` wrote
+    /// Records that `check --json`, `sweep --json` or `cargo test` wrote
     #[arg(required = true, value_name = "RUN.json")]
     runs: Vec<PathBuf>,
 
@@ -23,9 +23,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     Page::check_destination(&arguments.output)?;
     check_is_no_input(&arguments.output, "page", "-o", &arguments.runs)?;
-    let runs = arguments.runs.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
-    runs.iter().fold(Page::new(), Page::run).save(&arguments.output)?;
-    let path = arguments.output.to_string_lossy();
-    output.print(&json!({ "output": path, "runs": runs.len() }), format_args!("wrote {path}"))?;
+    arguments.runs.iter().try_fold(Page::new(), Page::record)?.save(&arguments.output)?;
+    let (path, runs) = (arguments.output.to_string_lossy(), arguments.runs.len());
+    output.print(&json!({ "output": path, "runs": runs }), format_args!("Saved as {path}"))?;
     Ok(Exit::Passed)
 }

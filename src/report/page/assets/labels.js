@@ -68,6 +68,16 @@ class Labels {
     this.avoidLine(point, end);
   }
 
+  /** To the left of a point for a `side` of -1, or to its right for 1. It may move up or down. */
+  beside(text, [x, y], side) {
+    const across = x + side * (textWidth(text) / 2 + LABEL_RADIUS_PX);
+    const rises = [0, 1, -1, 2, -2, 3, -3].map((step) => step * LABEL_RADIUS_PX);
+    return this.place(
+      text,
+      rises.map((rise) => ({ at: [across, y - rise], angle: 0 })),
+    );
+  }
+
   /** At the first free place. With none the label is left out, and the tip still tells. */
   place(text, places) {
     const { left, right, top, bottom } = this.frame;

@@ -15,8 +15,11 @@ function stepTiles(step, pinned) {
   const room =
     isGiven(step.fits) &&
     `${step.fits ? "fits in" : "DOES NOT FIT in"} ${bytes(step.device_memory_bytes)}`;
+  const atBound = step.rows.filter((row) => !isGiven(row.predicted_s)).length;
+  const gaps =
+    isPredicted && atBound > 0 && `${atBound} of ${step.rows.length} operators at their bound`;
   return tiles([
-    tile(isPredicted ? "Predicted time" : "Time, at least", modelledTime, seconds),
+    tile(isPredicted ? "Predicted time" : "Time, at least", modelledTime, seconds, gaps),
     tile(isPredicted ? "Tokens/s" : "Tokens/s, at most", (one) => one.tokens_per_s, plain),
     tile("Memory", (one) => one.memory_bytes, bytes, room),
     tile("Weights", (one) => one.weight_bytes, bytes),
@@ -57,16 +60,10 @@ function operatorBars(rows, value, write) {
   ];
 }
 
+/** The times come first, since a phone shows three columns. */
 function operatorTable(rows) {
   const columns = [
     nameColumn("operator"),
-    textColumn("op", "op"),
-    textColumn("format", "format"),
-    numberColumn("calls", "calls", String),
-    numberColumn("FLOPs", "flops", flops),
-    numberColumn("bytes", "bytes", bytes),
-    numberColumn("FLOP/B", intensity),
-    textColumn("limit", "limit"),
     numberColumn("bound", "bound_s", seconds),
     numberColumn("predicted", "predicted_s", seconds),
     numberColumn("share", "share", percent),
@@ -76,6 +73,13 @@ function operatorTable(rows) {
       (row) => isGiven(row.pinned_s) && row.pinned_s / modelledTime(row),
       times,
     ),
+    textColumn("limit", "limit"),
+    textColumn("op", "op"),
+    textColumn("format", "format"),
+    numberColumn("calls", "calls", String),
+    numberColumn("FLOPs", "flops", flops),
+    numberColumn("bytes", "bytes", bytes),
+    numberColumn("FLOP/B", intensity),
   ];
   return table(columns, rows, rowTip);
 }

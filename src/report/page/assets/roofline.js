@@ -4,6 +4,7 @@ const RIDGE_STYLE = {
   colour: "var(--ink)",
   shape: "M-2.2 0a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0Z",
 };
+const RIDGE_RADIUS_PX = 3;
 /** Roofs within this factor would be one line to the eye, so they share a label. */
 const SAME_ROOF = 1.02;
 const UNIT_LABEL_PX = 170;
@@ -76,9 +77,12 @@ function drawUnits(plot, roofs) {
       "roof",
       { isObstacle: false },
     );
-    ridges.forEach((at) => plot.marks.append(mark(RIDGE_STYLE, plot.at(at, peak), "ridge", tip)));
+    for (const at of ridges.map((ridge) => plot.at(ridge, peak))) {
+      plot.marks.append(mark(RIDGE_STYLE, at, "ridge", tip));
+      plot.labels.avoid(at, RIDGE_RADIUS_PX);
+    }
     const short = tier.length > 1 ? `${tier[0].name} +${tier.length - 1}` : names;
-    return { wordings: [`${names} ${rate(peak)}`, short], ends, wanted: 1 };
+    return { wordings: [`${names} ${rate(peak)}`, short], ends, kind: "roof", wanted: 1 };
   });
 }
 
@@ -100,22 +104,32 @@ function drawLevels(plot, roofs) {
     const ends = plot.line(slope(plot, level, top.ridges[at], top), kind, {
       tip: () => [name, ["bandwidth", figure]],
     });
-    return { wordings: [`${name} ${figure}`, name], ends, wanted: 0.3 };
+    return { wordings: [`${name} ${figure}`, name], ends, kind, wanted: 0.3 };
   };
   return roofs.levels.map(draw).reverse();
 }
 
-/** What has no room in the chart is in the note that this gives. */
-function labelRoofs(plot, roofs, labels) {
+/** It lies too near main memory's roof for a label, so this gives its key. */
+function drawReads(plot, roofs) {
+  const [bytes_per_s, [[top]]] = [roofs.reads_bytes_per_s, tiersOf(roofs)];
+  if (!isGiven(bytes_per_s)) return null;
+  const ends = slope(plot, { bytes_per_s }, top.flops_per_s / bytes_per_s, top);
+  const [name, figure] = ["dram, reads alone", bandwidth(bytes_per_s)];
+  plot.line(ends, "roof reads", { tip: () => [name, ["bandwidth", figure]] });
+  return lineKey(`${name} ${figure}`, "roof reads");
+}
+
+/** What has no room in the chart is in the legend that this gives, with `otherKey`. */
+function labelRoofs(plot, roofs, labels, otherKey) {
   const isCut = ({ wordings, ends, wanted }) =>
     plot.labels.along(wordings, ...ends, wanted) !== wordings[0];
   const cut = labels
     .filter(isCut)
-    .map(({ wordings }) => html("li", { class: "roof-name" }, wordings[0]));
+    .map(({ wordings, kind }) => lineKey(html("span", { class: "roof-name" }, wordings[0]), kind));
   for (const [{ flops_per_s: peak, ridges }] of tiersOf(roofs)) {
     plot.labels.near(`ridge ${plain(ridges.at(-1))}`, plot.at(ridges.at(-1), peak), 12);
   }
-  return cut.length > 0 && html("ul", { class: "legend note" }, cut);
+  return (cut.length > 0 || isGiven(otherKey)) && legend(...cut, otherKey);
 }
 
 function drawPinned(plot, { roofs, rows }) {
@@ -181,8 +195,9 @@ function roofline(roofs, rows, allRows = rows, pinned = null) {
     (plot) => {
       if (pinned) drawPinned(plot, pinned);
       const labels = [...drawUnits(plot, roofs), ...drawLevels(plot, roofs)];
+      const readsKey = drawReads(plot, roofs);
       rows.filter(isPlotted).forEach((row) => drawRow(plot, row));
-      return labelRoofs(plot, roofs, labels);
+      return labelRoofs(plot, roofs, labels, readsKey);
     },
     0.72,
   );

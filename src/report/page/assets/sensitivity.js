@@ -39,7 +39,7 @@ function layerChart({ findings, bits }, layers, schemes) {
     x,
     y,
     (plot) => {
-      const threshold = plot.line(
+      plot.line(
         [
           [x.low, findings.threshold],
           [x.high, findings.threshold],
@@ -55,7 +55,6 @@ function layerChart({ findings, bits }, layers, schemes) {
           );
         }
       }
-      plot.labels.along(`threshold ${findings.threshold}`, ...threshold, 1);
     },
     0.75,
   );
@@ -155,7 +154,7 @@ function sensitivitySections(analysis, keeps) {
         figure(
           "Each layer's error; a solid mark is the recommended scheme",
           layerChart(analysis, layers, schemes),
-          legend(...keys),
+          legend(...keys, lineKey(`threshold ${findings.threshold}`, "guide")),
         ),
       ),
       layerTable(analysis, layers, schemes),

@@ -147,7 +147,10 @@ function sparsityChart(sweep) {
         return [`${series.name} ${at.toFixed(2)}`, between(...ends, 0.4)];
       },
     );
-    crossings.forEach((crossing) => plot.labels.near(...crossing));
+    // The two lines are often close, so each is named on its outer side.
+    crossings
+      .sort(([, a], [, b]) => a[0] - b[0])
+      .forEach((crossing, at) => plot.labels.beside(...crossing, at === 0 ? -1 : 1));
     plot.labels.along("dense", ...level, 1);
   });
 }

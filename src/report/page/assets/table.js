@@ -60,7 +60,9 @@ function table(allColumns, rows, tip) {
 
 const getter = (key) => (typeof key === "function" ? key : (row) => row[key]);
 const textColumn = (heading, key, more) => ({ heading, value: getter(key), ...more });
-const nameColumn = (heading) => textColumn(heading, "name", { class: "name" });
+/** A long name wraps between its parts. */
+const wrapping = (name) => name.split(/(?<=::|\.)/).map((part) => [part, html("wbr")]);
+const nameColumn = (heading) => textColumn(heading, "name", { class: "name", show: wrapping });
 const numberColumn = (heading, key, show = plain, more = {}) =>
   textColumn(heading, key, { show, class: "number", ...more });
 
@@ -72,7 +74,7 @@ function bars(items) {
     html(
       "div",
       { class: "bar", tip },
-      html("span", { class: "name" }, name),
+      html("span", { class: "name" }, wrapping(name)),
       html(
         "span",
         { class: "track" },

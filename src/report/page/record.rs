@@ -1,0 +1,44 @@
+//! Puts the JSON of an earlier command on a page.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Page;
+use crate::error::{Error, Result};
+use crate::file;
+use crate::gate::Run;
+use crate::op::Op;
+use crate::sweep::{PrecisionSweep, SparsitySweep};
+
+/// The keys that only a sweep has. Its rows are made anew from its run, which is validated.
+#[derive(Deserialize)]
+struct SweepKeys {
+    rows: Option<IgnoredAny>,
+    dense: Option<IgnoredAny>,
+}
+
+impl Page {
+    /// Adds the run or the sweep in a file that [`Run::save`], `check --json` or `sweep --json` wrote.
+    pub fn record(self, path: impl AsRef<Path>) -> Result<Self> {
+        let text = file::read_text_within(path.as_ref(), Run::MAX_BYTES)?;
+        self.parsed_record(&text).map_err(|error| error.context(path.as_ref().display()))
+    }
+
+    fn parsed_record(self, text: &str) -> Result<Self> {
+        let run = Run::parse(text)?;
+        Ok(match serde_json::from_str(text).map_err(Error::input)? {
+            SweepKeys { rows: None, .. } => self.run(&run),
+            SweepKeys { dense: None, .. } => self.precision(&PrecisionSweep::of(run)),
+            SweepKeys { .. } => {
+                let first = run.cases().first().and_then(|case| case.workload());
+                let product =
+                    first.filter(|one| one.op() == Op::Gemm).cloned().ok_or_else(|| {
+                        Error::input("its first case is no `gemm`, as that of a sparsity sweep is")
+                    })?;
+                self.sparsity(&SparsitySweep::of(&product, run))
+            }
+        })
+    }
+}
