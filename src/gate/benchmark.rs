@@ -190,7 +190,30 @@ fn sure_median(values: impl Iterator<Item = f64>) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::Device;
     use crate::format::Format;
+
+    #[rstest::rstest]
+    #[case("gemv:n=72,k=131", 6)]
+    #[case("gemv:n=72,k=128,format=f16", 1)]
+    #[case("gemv:n=72,k=128,format=q8_0", 1)]
+    #[case("gemv:n=72,k=128,format=q4_0", 1)]
+    #[case("gemm:m=7,n=45,k=131", 5)]
+    #[case("add:n=1001", 1)]
+    #[case("softmax:rows=5,cols=77", 1)]
+    #[case("layernorm:rows=5,cols=77", 1)]
+    #[case("rmsnorm:rows=5,cols=77", 1)]
+    #[case("conv2d:batch=2,c_in=5,h=9,w=11,c_out=19,kernel=3x2,stride=2,pad=1,dilation=2", 2)]
+    #[ignore = "needs the peers, in the folder that ROOFTEST_PEERS names"]
+    fn the_cpus_peers_do_our_job(#[case] workload: Workload, #[case] least_peers: usize) {
+        let threads = Device::Cpu.thread_counts(None).unwrap().pop().flatten();
+        let mut backend = Device::Cpu.open(threads).unwrap();
+        let kernels = backend.kernels(&[workload.family()]).unwrap();
+        let kernel = Kernel::select(&kernels, &workload).unwrap();
+        let peers = backend.peers(kernel, &workload).unwrap();
+        assert!(peers.len() >= least_peers, "{peers:?}");
+        verify(&mut *backend, &(&workload, kernel, peers, None)).unwrap();
+    }
 
     #[test]
     fn one_wrong_or_unwritten_element_is_no_agreement() {

@@ -144,8 +144,9 @@ impl Gate {
         self.calibrate_families(&families, &tested, &threads, &mut |count| self.device.open(count))
     }
 
-    /// Times the suite's workloads beside the roofs and, where it is installed, the vendor's
-    /// library (cuBLAS or CLBlast). A CPU runs on the threads that were set, or else on all of them.
+    /// Times the suite's workloads beside the roofs and any peers: cuBLAS or CLBlast where they are
+    /// installed, and on a CPU those in the folder that `ROOFTEST_PEERS` names. A CPU runs on the
+    /// threads that were set, or else on all of them.
     pub fn benchmark(&self, suite: &Suite) -> Result<Benchmark> {
         let threads = self.device.thread_counts(self.threads)?.pop().flatten();
         let _lock = self.begin_timing()?;

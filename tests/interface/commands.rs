@@ -304,3 +304,14 @@ fn a_closed_pipe_ends_quietly(#[case] arguments: &[&str]) {
     let output = rooftest().args(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
 }
+
+#[test]
+fn a_folder_without_the_peers_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut bench = rooftest();
+    bench.args(["bench", "add:n=1000", "--device", "cpu"]).env("ROOFTEST_PEERS", folder.path());
+    let output = bench.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    assert!(message.contains("ROOFTEST_PEERS") && message.contains("install-peers"), "{message}");
+}

@@ -1,6 +1,6 @@
 //! What one call of a user's kernel does.
 
-use crate::device::{Level, MeasuredRoofs, Role, Term, Unit};
+use crate::device::{MeasuredRoofs, Role, Term, Unit};
 use crate::op::Workload;
 use crate::units::{Bytes, Flops, Seconds};
 
@@ -43,8 +43,7 @@ impl Work {
     }
 
     pub(super) fn least_possible(&self, roofs: &MeasuredRoofs, unit: Unit) -> Option<Seconds> {
-        let memory = self.footprint() / roofs.fastest(Level::Dram)?;
-        Some(Seconds::new(memory.get().max((self.flops / roofs.rate(unit)?).get())))
+        roofs.bound_of_counts(self.flops, self.footprint(), unit)
     }
 }
 

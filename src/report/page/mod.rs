@@ -142,11 +142,6 @@ impl Page {
         file::write_whole(path.as_ref(), self.to_string().as_bytes())
     }
 
-    /// Refuses a path that [`Page::save`] would, so that a long run need not end that way.
-    pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-        file::check_destination(path)
-    }
-
     /// A step that was measured shares the roofline of its run.
     fn step_under(mut self, roofs: Roofs, part: Operators) -> Self {
         let known = self.0.devices.iter().position(|one| *one == roofs);

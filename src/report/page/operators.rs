@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::format::Format;
 use crate::model::{Estimate, Limit};
-use crate::network::{KindShare, OperatorKind, Step, StepEstimate, StepOperator};
+use crate::network::{KindShare, Step, StepEstimate, StepOperator};
 use crate::op::Workload;
 use crate::report::network::title;
 use crate::units::{Bytes, Flops, Seconds};
@@ -25,7 +25,7 @@ pub(crate) struct Operators {
     predicted_s: Option<Seconds>,
     tokens_per_s: Option<f64>,
     rows: Vec<Row>,
-    kinds: Vec<Kind>,
+    kinds: Vec<KindShare>,
     notes: Vec<String>,
 }
 
@@ -44,15 +44,6 @@ struct Row {
     predicted_s: Option<Seconds>,
     limit: Option<Limit>,
     share: Option<f64>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-struct Kind {
-    kind: OperatorKind,
-    share: f64,
-    speedup_2x: f64,
-    speedup_10x: f64,
-    speedup_limit: f64,
 }
 
 impl Operators {
@@ -79,20 +70,13 @@ impl Operators {
             (row.limit, row.share) = (Some(times.limit()), Some(times.share()));
         }
         counted.notes.extend(estimate.operator_warnings());
-        let kind = |kind: KindShare| Kind {
-            kind: kind.kind(),
-            share: kind.share(),
-            speedup_2x: kind.speedup(2.0),
-            speedup_10x: kind.speedup(10.0),
-            speedup_limit: kind.speedup(f64::INFINITY),
-        };
         Self {
             device_memory_bytes: estimate.device_memory(),
             fits: estimate.fits(),
             bound_s: Some(estimate.bound()),
             predicted_s: estimate.predicted(),
             tokens_per_s: estimate.tokens_per_second(),
-            kinds: estimate.kinds().into_iter().map(kind).collect(),
+            kinds: estimate.kinds(),
             ..counted
         }
     }

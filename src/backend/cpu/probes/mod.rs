@@ -61,13 +61,15 @@ impl Probes {
         all
     }
 
-    /// Each level, and a thread's working set there: half of the cache. A cache is left out where
-    /// that is not clear of the one before it.
+    /// Each level, and a thread's working set there: half of the cache, or less of an L3, which other
+    /// cores fill too. A cache is left out where that is not clear of the one before it.
     fn levels(&self) -> Vec<(Level, usize)> {
         let nearer = [0].into_iter().chain(self.cache_bytes.iter().copied());
         let caches = [Level::L1, Level::L2, Level::L3].into_iter().zip(&self.cache_bytes);
         let distinct = caches.zip(nearer).filter_map(|((level, bytes), nearer)| {
-            let working_set = (bytes / 2).min(self.cold_bytes / 4).min(8 * nearer.max(*bytes / 16));
+            let working_set = (bytes / 2).min(self.cold_bytes / 4);
+            let working_set =
+                if level == Level::L3 { working_set.min(4 * nearer) } else { working_set };
             (working_set > nearer).then_some((level, working_set / self.threads))
         });
         let dram = (Level::Dram, DRAM_CALL_BYTES.min(self.cold_bytes / 2 / self.threads));

@@ -1,4 +1,4 @@
-//! `bench`: our kernels beside the measured roofs and the vendor's library.
+//! `bench`: our kernels beside the measured roofs and other libraries.
 
 use rooftest::Suite;
 

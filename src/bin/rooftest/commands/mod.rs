@@ -54,7 +54,7 @@ pub enum Command {
     /// Run the gate while one thing varies
     #[command(subcommand)]
     Sweep(sweep::Arguments),
-    /// Time kernels beside the measured roofs and the vendor's library, with no verdict
+    /// Time kernels beside the measured roofs and other libraries, with no verdict
     #[command(after_help = WORKLOADS)]
     Bench(bench::Arguments),
     /// Count the FLOPs and bytes of workloads

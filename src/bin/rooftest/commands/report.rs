@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    Page::check_destination(&arguments.output)?;
+    rooftest::check_destination(&arguments.output)?;
     check_is_no_input(&arguments.output, "page", "-o", &arguments.runs)?;
     arguments.runs.iter().try_fold(Page::new(), Page::record)?.save(&arguments.output)?;
     let (path, runs) = (arguments.output.to_string_lossy(), arguments.runs.len());
