@@ -35,7 +35,7 @@ fn outputs(workload: &Workload, inputs: &[Tensor], threads: usize) -> Vec<Tensor
     for set in InstructionSet::available() {
         let mut cpu = cpu(set, threads);
         let kernels = cpu.kernels(&[workload.family()]).unwrap();
-        assert_eq!(kernels.iter().filter_map(|kernel| kernel.rank(workload)).count(), 1);
+        assert_eq!(kernels.iter().filter(|kernel| kernel.rank(workload) == Some(0.0)).count(), 1);
         let is_able = |kernel: &Kernel| {
             !kernel.variant.starts_with("depthwise") || kernel.rank(workload).is_some()
         };
