@@ -83,7 +83,10 @@ pub(crate) trait Backend {
     /// The most calls that one sample may have.
     fn max_calls(&self) -> u32;
 
-    /// Ends the timing that [`Backend::prepare`] began, so that workers stop spinning.
+    /// Leaves the cores to other code until the next [`Backend::time`]. The jobs stay prepared.
+    fn stand_aside(&mut self) {}
+
+    /// Ends the timing that [`Backend::prepare`] began. Its jobs and their memory may be gone after it.
     fn rest(&mut self);
 
     /// Checks each primitive that the kernels are built on against its specification, and the

@@ -146,7 +146,7 @@ impl<'a> Sampler<'a> {
             match (run[0].checked_sub(own_count), &mut self.host_jobs) {
                 (Some(index), Some(sample)) => {
                     // Spinning workers would take cores from a kernel that has threads of its own.
-                    self.backend.rest();
+                    self.backend.stand_aside();
                     samples.push(sample(index, self.calls[run[0]])?);
                 }
                 _ => samples.extend(self.backend.time(&Vec::from_iter(run.iter().map(request)))?),

@@ -207,8 +207,12 @@ impl Backend for Cpu {
         MOST_CALLS
     }
 
-    fn rest(&mut self) {
+    fn stand_aside(&mut self) {
         self.workers.set_spinning(false);
+    }
+
+    fn rest(&mut self) {
+        self.stand_aside();
     }
 
     fn self_test(&mut self) -> Result<Vec<String>> {

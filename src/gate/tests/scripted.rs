@@ -192,8 +192,14 @@ impl Backend for Scripted {
         64
     }
 
-    fn rest(&mut self) {
+    fn stand_aside(&mut self) {
         self.log.borrow_mut().spinning = false;
+    }
+
+    /// As a GPU does.
+    fn rest(&mut self) {
+        self.stand_aside();
+        self.jobs.clear();
     }
 
     fn self_test(&mut self) -> Result<Vec<String>> {
