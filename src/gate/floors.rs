@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::device::Kernel;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file;
 use crate::format::Format;
 use crate::op::Op;
@@ -29,6 +29,8 @@ struct FloorsFile {
 #[serde(deny_unknown_fields)]
 pub(super) struct Floors {
     pub note: Option<String>,
+    /// Another class, whose rules stand before this one's.
+    like: Option<String>,
     floors: Vec<Rule>,
     /// For kernels whose method keeps them from the cautious share, where `floors` has no rule.
     #[serde(skip)]
@@ -57,11 +59,17 @@ impl Floors {
              {:.0}% of the roof",
             CAUTIOUS_SHARE * 100.0
         );
-        let (note, floors) = file
-            .classes
-            .remove(class)
-            .map_or((Some(note), Vec::new()), |own| (own.note, own.floors));
-        Ok(Self { note, floors, fallbacks: file.fallbacks })
+        let unmeasured =
+            Self { note: Some(note), like: None, floors: Vec::new(), fallbacks: Vec::new() };
+        let mut own = file.classes.remove(class).unwrap_or(unmeasured);
+        while let Some(name) = own.like.take() {
+            let other = file.classes.remove(&name).ok_or_else(|| {
+                Error::input(format!("the floors of {class} are like those of no class: {name}"))
+            })?;
+            own.floors.splice(..0, other.floors);
+            own.like = other.like;
+        }
+        Ok(Self { fallbacks: file.fallbacks, ..own })
     }
 
     pub(super) fn share(&self, kernel: &Kernel) -> f64 {

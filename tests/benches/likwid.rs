@@ -51,7 +51,7 @@ fn round(threads: usize) -> Result<Vec<(String, String, f64, f64)>> {
     check.args(["check", "gemv:n=2048,k=2048", "--device", "cpu", "--json", "--threads"]);
     let run: Value = serde_json::from_slice(&check.arg(threads.to_string()).output()?.stdout)?;
     let vectors = match run["device"]["settings"]["instruction_set"].as_str() {
-        Some("avx512") => "avx512",
+        Some("avx512" | "avx512-floats") => "avx512",
         Some("avx2") => "avx",
         _ => return Err("likwid's tests are chosen here for x86 alone".into()),
     };

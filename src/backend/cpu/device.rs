@@ -107,11 +107,10 @@ impl Backend for Cpu {
         ]);
         let limits = [("governor", "scaling_governor"), ("max_clock_khz", "scaling_max_freq")];
         settings.extend(limits.into_iter().filter_map(clock));
-        let maker = if self.set.wants_many_pages() { "-intel" } else { "" };
         let mut state = DeviceState {
             id: "cpu".to_owned(),
             name: self.topology.name(),
-            class: format!("cpu-{}{maker}", self.set.name()),
+            class: self.set.class(),
             size: DeviceSize::Cpu,
             threads: Some(self.cpus.len()),
             memory_bytes: host_memory::total(),

@@ -25,7 +25,8 @@ pub(super) fn primitives(set: InstructionSet) -> Result<Vec<String>> {
         true => Ok(format!("{} {name}", set.name())),
         false => Err(Error::device(format!("the {} {name} gives wrong results", set.name()))),
     };
-    set.dispatch(Checks).into_iter().map(named).collect()
+    let checks = [set.dispatch(Conversions), set.for_dots().dispatch(Dots)];
+    checks.into_iter().flatten().map(named).collect()
 }
 
 /// Holds the timer to the calendar clock. A preemption between their readings is allowed for by
@@ -42,19 +43,27 @@ pub(super) fn timer() -> Result<String> {
     }
 }
 
-struct Checks;
+struct Conversions;
 
-impl WithIsa for Checks {
-    type Output = [(&'static str, bool); 4];
+impl WithIsa for Conversions {
+    type Output = [(&'static str, bool); 2];
 
     fn call<I: Isa>(self, isa: I) -> Self::Output {
         let rounds = |bfloat| HARD_VALUES.iter().all(|value| round_trips(isa, *value, bfloat));
+        [("f16 conversion", rounds(false)), ("bf16 conversion", rounds(true))]
+    }
+}
+
+struct Dots;
+
+impl WithIsa for Dots {
+    type Output = [(&'static str, bool); 2];
+
+    fn call<I: Isa>(self, isa: I) -> Self::Output {
         let ends = [-127, -1, 1, 127];
-        let bytes = |w| ends.iter().all(|x| dots_bytes(isa, w, *x));
-        let nibbles = |w| ends.iter().all(|x| dots_nibbles(isa, w, *x));
+        let bytes = |w| ends.iter().all(|x| isa.enter_dots(|| dots_bytes(isa, w, *x)));
+        let nibbles = |w| ends.iter().all(|x| isa.enter_dots(|| dots_nibbles(isa, w, *x)));
         [
-            ("f16 conversion", rounds(false)),
-            ("bf16 conversion", rounds(true)),
             ("int8 dot product", (i8::MIN..=i8::MAX).all(bytes)),
             ("int4 dot product", (0..=u8::MAX).all(nibbles)),
         ]

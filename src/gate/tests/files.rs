@@ -98,7 +98,13 @@ classes:
       - { op: gemv, variant: huge, share: 0.9 }
       - { op: gemv, format: f16, share: 0.5 }
       - { op: gemv, share: 0.75 }
-      - { op: add, share: 0.1 }";
+      - { op: add, share: 0.1 }
+  kindred:
+    like: known
+    floors: [{ op: gemv, share: 0.8 }]
+  circular:
+    like: circular
+    floors: []";
     let families = [Format::F32, Format::F16].map(|format| Family::new(Op::Gemv, format));
     let kernels = Scripted::cpu(|_| ()).kernels(&families).unwrap();
     let shares = |class| {
@@ -109,7 +115,16 @@ classes:
         )
     };
     assert_eq!(shares("known"), (vec![0.75, 0.9, 0.5, 0.9], false));
+    assert_eq!(shares("kindred"), (vec![0.8, 0.9, 0.5, 0.9], false));
     assert_eq!(shares("other"), (vec![0.15, 0.15, 0.25, 0.25], true));
+    assert!(Floors::parse(text, "circular").is_err());
+}
+
+#[rstest]
+fn each_x86_class_has_floors(
+    #[values("avx2", "avx2-intel", "avx512", "avx512-intel", "avx512-floats-intel")] set: &str,
+) {
+    assert_eq!(Floors::of_class(&format!("cpu-{set}")).unwrap().note, None);
 }
 
 fn calibrate(device: &Scripted) -> Result<Profile> {

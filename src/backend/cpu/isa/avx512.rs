@@ -1,4 +1,4 @@
-//! AVX-512 with VNNI: Cascade Lake, Zen 4 and later.
+//! AVX-512: Skylake, Zen 4 and later. Its dot products need VNNI, which Skylake lacks.
 
 use std::arch::x86_64::*;
 
@@ -8,16 +8,17 @@ use super::{FloatTable, Isa};
 #[derive(Debug, Clone, Copy)]
 pub(in crate::backend::cpu) struct Avx512<const ONE_ROW: bool = false> {
     is_intel: bool,
+    pub(super) has_vnni: bool,
 }
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512vnni");
-        let is_intel = __cpuid(0).ebx.to_le_bytes() == *b"Genu";
-        super::avx2::Avx2::detect().and(present.then_some(Self { is_intel }))
+            && is_x86_feature_detected!("avx512vl");
+        let has_vnni = is_x86_feature_detected!("avx512vnni");
+        let token = Self { is_intel: super::select::is_intel(), has_vnni };
+        super::avx2::Avx2::detect().and(present.then_some(token))
     }
 }
 
@@ -55,7 +56,7 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
         // Of AMD's family 19h only Zen 4 has AVX-512, and no other maker has such a family.
         let signature = __cpuid(1).eax;
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        (family == 0x19).then_some(Avx512 { is_intel: false })
+        (family == 0x19).then_some(Avx512 { is_intel: false, has_vnni: self.has_vnni })
     }
 
     #[inline(always)]
@@ -65,10 +66,21 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
+        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: `detect` found these features.
+        unsafe { enabled(body) }
+    }
+
+    #[inline(always)]
+    fn enter_dots<R>(self, body: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
+        assert!(self.has_vnni, "dot products are for the set that `for_dots` gives");
         // SAFETY: `detect` found these features.
         unsafe { enabled(body) }
     }

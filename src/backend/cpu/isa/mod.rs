@@ -106,6 +106,13 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
     /// Runs `body` with the instructions enabled. It and all that it calls must be inlined.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 
+    /// The same with [`Isa::dot_bytes`] and [`Isa::dot_nibbles`], which must be used nowhere else.
+    /// The token is one from [`InstructionSet::for_dots`].
+    #[inline(always)]
+    fn enter_dots<R>(self, body: impl FnOnce() -> R) -> R {
+        self.enter(body)
+    }
+
     fn splat(self, value: f32) -> Self::Floats;
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn sub(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;

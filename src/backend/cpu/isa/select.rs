@@ -16,6 +16,9 @@ pub(in crate::backend::cpu) enum InstructionSet {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    /// Without VNNI an exact dot product is hardly faster in 512 bits, so those are left to AVX2.
+    #[cfg(target_arch = "x86_64")]
+    Avx512Floats(Avx512, Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
     #[cfg(target_arch = "aarch64")]
@@ -39,7 +42,9 @@ impl InstructionSet {
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Self::Avx2),
             #[cfg(target_arch = "x86_64")]
-            Avx512::detect().map(Self::Avx512),
+            Avx512::detect().zip(Avx2::detect()).map(|(wide, dots)| Self::Avx512Floats(wide, dots)),
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().filter(|isa| isa.has_vnni).map(Self::Avx512),
             #[cfg(target_arch = "aarch64")]
             Neon::detect().map(Self::Neon),
             #[cfg(target_arch = "aarch64")]
@@ -69,6 +74,8 @@ impl InstructionSet {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
+            Self::Avx512Floats(..) => "avx512-floats",
+            #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => "neon",
@@ -77,10 +84,25 @@ impl InstructionSet {
         }
     }
 
+    /// The class of device whose floors apply. The two makers' cores reach different shares.
+    pub fn class(self) -> String {
+        let is_tuned = !matches!(self, Self::Portable);
+        format!("cpu-{}{}", self.name(), if is_tuned && is_intel() { "-intel" } else { "" })
+    }
+
+    /// The set for kernels and probes that multiply bytes.
+    pub fn for_dots(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Self::Avx512Floats(_, dots) = self {
+            return Self::Avx2(dots);
+        }
+        self
+    }
+
     /// See [`Isa::wants_many_pages`].
     pub fn wants_many_pages(self) -> bool {
         #[cfg(target_arch = "x86_64")]
-        if let Self::Avx512(isa) = self {
+        if let Self::Avx512(isa) | Self::Avx512Floats(isa, _) = self {
             return isa.wants_many_pages();
         }
         false
@@ -92,13 +114,20 @@ impl InstructionSet {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(isa) => function.call(isa),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(isa) => function.call(isa),
+            Self::Avx512(isa) | Self::Avx512Floats(isa, _) => function.call(isa),
             #[cfg(target_arch = "aarch64")]
             Self::Neon(isa) => function.call(isa),
             #[cfg(target_arch = "aarch64")]
             Self::NeonDot(isa) => function.call(isa),
         }
     }
+}
+
+pub(super) fn is_intel() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 #[cfg(test)]

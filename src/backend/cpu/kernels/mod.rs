@@ -39,7 +39,13 @@ pub(super) fn variants(set: InstructionSet, threads: usize, family: Family) -> V
     if !Family::runnable().any(|runnable| runnable == family) {
         return Vec::new();
     }
-    set.dispatch(Variants { threads, family })
+    set_for(set, family).dispatch(Variants { threads, family })
+}
+
+fn set_for(set: InstructionSet, family: Family) -> InstructionSet {
+    // Attention decodes its cache to floats.
+    let has_dots = family.format.has_integer_codes() && family.op != Op::Attention;
+    if has_dots { set.for_dots() } else { set }
 }
 
 pub(super) fn program(
@@ -49,6 +55,7 @@ pub(super) fn program(
     workload: &Workload,
 ) -> Result<Box<dyn Program>> {
     let own = variants(set, threads, workload.family()).contains(kernel);
+    let set = set_for(set, workload.family());
     let program = match &kernel.schedule {
         Schedule::Cpu(schedule) if own => set.dispatch(Build { schedule, workload }),
         _ => None,

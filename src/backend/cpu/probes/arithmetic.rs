@@ -29,9 +29,11 @@ impl Arithmetic {
             #[cfg(target_arch = "x86_64")]
             (InstructionSet::Avx2(_), true) => (8, avx2_f32),
             #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx2(_), false) => (32, avx2_i8),
+            (InstructionSet::Avx2(_) | InstructionSet::Avx512Floats(..), false) => (32, avx2_i8),
             #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx512(_), true) => (16, avx512_f32),
+            (InstructionSet::Avx512(_) | InstructionSet::Avx512Floats(..), true) => {
+                (16, avx512_f32)
+            }
             #[cfg(target_arch = "x86_64")]
             (InstructionSet::Avx512(_), false) => (64, avx512_i8),
             #[cfg(target_arch = "aarch64")]

@@ -20,12 +20,12 @@ pub(super) fn loops(set: InstructionSet, access: Access, dram: bool) -> Vec<Loop
     match set {
         InstructionSet::Portable => portable::loops(access, dram),
         #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx512(_) if dram && set.wants_many_pages() => many_pages::loops(access),
-        // Zen 4 reads DRAM faster through 256-bit loads.
-        #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx512(_) if dram => avx2::loops(access, dram),
-        #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx512(_) => avx512::loops(access, dram),
+        InstructionSet::Avx512(_) | InstructionSet::Avx512Floats(..) => match dram {
+            true if set.wants_many_pages() => many_pages::loops(access),
+            // Zen 4 reads DRAM faster through 256-bit loads.
+            true => avx2::loops(access, dram),
+            false => avx512::loops(access, dram),
+        },
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx2(_) => avx2::loops(access, dram),
         #[cfg(target_arch = "aarch64")]

@@ -82,7 +82,8 @@ pub(super) const fn lines<I: Isa>(bytes: usize) -> usize {
 unsafe fn multiply_rows<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(isa: I, tile: &Tile) {
     const { assert!(I::TILE_VECTORS <= MOST_VECTORS && most_rows::<I, W, true>() <= 6) };
     if const { ROWS <= most_rows::<I, W, true>() } {
-        isa.enter(
+        enter_for::<I, W>(
+            isa,
             #[inline(always)]
             || {
                 Ahead::with_pace::<I, ROWS>(
@@ -101,6 +102,11 @@ unsafe fn multiply_rows<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(is
             },
         );
     }
+}
+
+#[inline(always)]
+fn enter_for<I: Isa, W: Weights>(isa: I, body: impl FnOnce()) {
+    if const { W::INTEGER } { isa.enter_dots(body) } else { isa.enter(body) }
 }
 
 #[inline(always)]
