@@ -4,11 +4,36 @@ use std::arch::x86_64::*;
 
 use super::{FloatTable, Isa};
 
-/// `ONE_ROW` has the tile of a GEMV on Zen 4, which reads four distant streams a seventh faster than one.
+/// `ONE_ROW` has the tile of a GEMV on Zen 4 and Skylake, which read four distant streams faster than one.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::backend::cpu) struct Avx512<const ONE_ROW: bool = false> {
-    is_intel: bool,
+    core: Core,
     pub(super) has_vnni: bool,
+}
+
+/// The kinds of core that want their memory read in different ways.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Core {
+    /// And Cascade Lake. A window of pages would fill their 32 KiB of first-level cache.
+    Skylake,
+    /// And Intel's later cores.
+    IceLake,
+    Zen4,
+    Other,
+}
+
+impl Core {
+    fn detect() -> Self {
+        let signature = __cpuid(1).eax;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        match super::select::is_intel() {
+            true if is_x86_feature_detected!("avx512vbmi2") => Self::IceLake,
+            true => Self::Skylake,
+            // Of AMD's family 19h only Zen 4 has AVX-512, and no other maker has such a family.
+            false if family == 0x19 => Self::Zen4,
+            false => Self::Other,
+        }
+    }
 }
 
 impl Avx512 {
@@ -17,8 +42,7 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl");
         let has_vnni = is_x86_feature_detected!("avx512vnni");
-        let token = Self { is_intel: super::select::is_intel(), has_vnni };
-        super::avx2::Avx2::detect().and(present.then_some(token))
+        super::avx2::Avx2::detect().and(present.then(|| Self { core: Core::detect(), has_vnni }))
     }
 }
 
@@ -53,15 +77,18 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
     const BYTE_BIAS: u8 = 128;
 
     fn one_row(self) -> Option<Avx512<true>> {
-        // Of AMD's family 19h only Zen 4 has AVX-512, and no other maker has such a family.
-        let signature = __cpuid(1).eax;
-        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        (family == 0x19).then_some(Avx512 { is_intel: false, has_vnni: self.has_vnni })
+        let Self { core, has_vnni } = self;
+        matches!(core, Core::Zen4 | Core::Skylake).then_some(Avx512 { core, has_vnni })
     }
 
     #[inline(always)]
     fn wants_many_pages(self) -> bool {
-        !ONE_ROW && self.is_intel
+        !ONE_ROW && self.core == Core::IceLake
+    }
+
+    #[inline(always)]
+    fn minds_spare_prefetches(self) -> bool {
+        !ONE_ROW && self.core == Core::Skylake
     }
 
     #[inline(always)]

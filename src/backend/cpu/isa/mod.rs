@@ -35,6 +35,8 @@ mod neon;
 mod portable;
 mod select;
 
+#[cfg(target_arch = "x86_64")]
+pub(super) use select::is_intel;
 pub(super) use select::{InstructionSet, WithIsa};
 
 /// The unit in which memory moves, and the widest vector.
@@ -96,10 +98,16 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
         None
     }
 
-    /// Whether one stream falls well short of the core's bandwidth, however it is prefetched. A Xeon's
+    /// Whether one stream falls well short of the core's bandwidth, however it is prefetched. Ice Lake's
     /// own prefetcher runs only a little way ahead, but does so in many pages at once.
     #[inline(always)]
     fn wants_many_pages(self) -> bool {
+        false
+    }
+
+    /// Whether two or three tiles must share out the prefetches of a block with none to spare.
+    #[inline(always)]
+    fn minds_spare_prefetches(self) -> bool {
         false
     }
 

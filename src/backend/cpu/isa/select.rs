@@ -99,15 +99,6 @@ impl InstructionSet {
         self
     }
 
-    /// See [`Isa::wants_many_pages`].
-    pub fn wants_many_pages(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if let Self::Avx512(isa) | Self::Avx512Floats(isa, _) = self {
-            return isa.wants_many_pages();
-        }
-        false
-    }
-
     pub fn dispatch<F: WithIsa>(self, function: F) -> F::Output {
         match self {
             Self::Portable => function.call(Portable),
@@ -123,7 +114,7 @@ impl InstructionSet {
     }
 }
 
-pub(super) fn is_intel() -> bool {
+pub(in crate::backend::cpu) fn is_intel() -> bool {
     #[cfg(target_arch = "x86_64")]
     return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu";
     #[cfg(not(target_arch = "x86_64"))]

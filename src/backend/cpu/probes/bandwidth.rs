@@ -21,7 +21,7 @@ pub(super) fn loops(set: InstructionSet, access: Access, dram: bool) -> Vec<Loop
         InstructionSet::Portable => portable::loops(access, dram),
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512(_) | InstructionSet::Avx512Floats(..) => match dram {
-            true if set.wants_many_pages() => many_pages::loops(access),
+            true if super::super::isa::is_intel() => many_pages::loops(access),
             // Zen 4 reads DRAM faster through 256-bit loads.
             true => avx2::loops(access, dram),
             false => avx512::loops(access, dram),

@@ -30,7 +30,9 @@ const PASS_ACTIVATIONS: f64 = 3e3;
 const FLOAT_LINE_ACTIVATIONS: u64 = 16;
 const INTEGER_LINE_ACTIVATIONS: u64 = 64;
 const FLOAT_ROW_LINES: f64 = 1.0;
-const INTEGER_ROW_LINES: f64 = 1.25;
+const INTEGER_ROW_LINES: f64 = 0.65;
+/// Each vector of a last, partial line is masked, once for its largest element and once for its codes.
+const RAGGED_INTEGER_ROW_LINES: f64 = 1.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -147,7 +149,10 @@ impl MatmulSchedule {
         let part = self.part(&Matmul { k: whole_blocks, ..*shape }, grid);
         let weight_bytes = part.weights * element_bytes(format);
         let (line, row_lines) = match format.has_row_scale() {
-            true => (INTEGER_LINE_ACTIVATIONS, INTEGER_ROW_LINES),
+            true if shape.k.is_multiple_of(INTEGER_LINE_ACTIVATIONS) => {
+                (INTEGER_LINE_ACTIVATIONS, INTEGER_ROW_LINES)
+            }
+            true => (INTEGER_LINE_ACTIVATIONS, RAGGED_INTEGER_ROW_LINES),
             false => (FLOAT_LINE_ACTIVATIONS, FLOAT_ROW_LINES),
         };
         let prepared =

@@ -16,6 +16,8 @@ const MOST_TILES_IN_TURN: usize = 4;
 pub(super) enum Pace {
     /// One prefetch for each line that the tile reads.
     Dense,
+    /// One for every other line.
+    Half,
     /// One for each step, where so many tiles share the work that this is enough.
     Sparse,
     /// Pages in turn, with one prefetch for so many lines. One that repeats a line waits for it.
@@ -30,6 +32,8 @@ impl Pace {
             (1, _) if isa.wants_many_pages() => Self::InTurn(1),
             (2, _) | (3, 0) if isa.wants_many_pages() => Self::InTurn(2),
             _ if tiles <= MOST_TILES_IN_TURN && isa.wants_many_pages() => Self::InTurn(4),
+            (2, _) | (3, 0) if isa.minds_spare_prefetches() => Self::Half,
+            (3, _) if isa.minds_spare_prefetches() => Self::Sparse,
             _ if step_lines > 1 && tiles >= step_lines => Self::Sparse,
             _ => Self::Dense,
         }
@@ -40,7 +44,7 @@ impl Pace {
     pub fn prefetches(self, lines: usize) -> usize {
         match self {
             Self::Dense | Self::InTurn(1) => lines,
-            Self::InTurn(2) => lines.div_ceil(2),
+            Self::Half | Self::InTurn(2) => lines.div_ceil(2),
             Self::InTurn(_) | Self::Sparse => lines.min(1),
         }
     }
@@ -97,7 +101,8 @@ impl Ahead {
             Pace::InTurn(1) if isa.wants_many_pages() => body(Pace::InTurn(1)),
             Pace::InTurn(2) if ROWS >= 3 && isa.wants_many_pages() => body(Pace::InTurn(2)),
             Pace::InTurn(_) if ROWS >= 3 && isa.wants_many_pages() => body(Pace::InTurn(4)),
-            Pace::Sparse if ROWS >= 4 && is_wide => body(Pace::Sparse),
+            Pace::Half if ROWS >= 3 && isa.minds_spare_prefetches() => body(Pace::Half),
+            Pace::Sparse if ROWS >= 3 && is_wide => body(Pace::Sparse),
             _ => body(Pace::Dense),
         }
     }

@@ -41,7 +41,7 @@ pub(super) const BLOCK_ROWS: usize = 120;
 /// about 128 KiB of the second-level cache. Integer sums over a block stay far inside 32 bits.
 const BLOCK_CODE_BYTES: usize = 1024;
 /// A block of a panel then stays in the 48 KiB of the first-level cache.
-const XEON_BLOCK_CODE_BYTES: usize = 512;
+const ICE_LAKE_BLOCK_CODE_BYTES: usize = 512;
 /// A few tiles finish a block too soon to hide the fetching of a long one, or to read it from the
 /// second-level cache.
 const SKINNY_BLOCK_CODE_BYTES: usize = 256;
@@ -201,7 +201,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
         let groups = k.div_ceil(decoder.group_elements);
         let block_bytes = match schedule.path {
             MatmulPath::Skinny => SKINNY_BLOCK_CODE_BYTES,
-            _ if isa.wants_many_pages() => XEON_BLOCK_CODE_BYTES,
+            _ if isa.wants_many_pages() => ICE_LAKE_BLOCK_CODE_BYTES,
             _ => BLOCK_CODE_BYTES,
         };
         let block_groups = block_bytes / decoder.code_bytes;
