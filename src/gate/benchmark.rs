@@ -199,6 +199,7 @@ mod tests {
     #[case("gemv:n=72,k=128,format=q8_0", 1)]
     #[case("gemv:n=72,k=128,format=q4_0", 1)]
     #[case("gemm:m=7,n=45,k=131", 5)]
+    #[case::wherever_one_is_exact("gemm:m=7,n=45,k=131,format=int8", 0)]
     #[case("add:n=1001", 1)]
     #[case("softmax:rows=5,cols=77", 1)]
     #[case("layernorm:rows=5,cols=77", 1)]

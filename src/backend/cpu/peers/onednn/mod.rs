@@ -54,6 +54,7 @@ type Way = (&'static str, Operation, Vec<Operand>);
 fn ways(workload: &Workload) -> Vec<Way> {
     use Argument::{Destination, Scale, SecondSource, Shift, Source};
     match (workload.shape(), workload.format()) {
+        (_, Format::Int8) if saturates_bytes() => Vec::new(),
         (Shape::Matmul(shape), Format::F32 | Format::Int8) if shape.batch == 1 && !shape.bias => {
             products(shape, workload.format())
         }
@@ -80,6 +81,14 @@ fn ways(workload: &Workload) -> Vec<Way> {
         }
         _ => Vec::new(),
     }
+}
+
+/// Without VNNI it sums pairs of products in 16 bits, so full-range codes give wrong outputs.
+fn saturates_bytes() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return !is_x86_feature_detected!("avx512vnni") && !is_x86_feature_detected!("avxvnni");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 fn products(Matmul { m, n, k, .. }: Matmul, format: Format) -> Vec<Way> {
