@@ -124,9 +124,10 @@ impl MatmulSchedule {
         let mean_cols =
             shape.n.div_ceil(lanes) as f64 * lanes as f64 * shape.batch as f64 * grid.rows as f64
                 / (threads * pairs);
-        // A narrow panel is fewer streams, which arrive more slowly.
+        // A narrow panel is fewer streams, which arrive more slowly: one takes two fifths longer.
         let narrow = if self.reads_half_lines() { (vectors % tile_vectors) as f64 } else { 0.0 };
-        let lag_cols = ((narrow * tile_vectors as f64).sqrt() - narrow) * lanes as f64;
+        let lag_cols =
+            (narrow.powf(0.75) * (tile_vectors as f64).powf(0.25) - narrow) * lanes as f64;
         // A thread reads faster where others have less to read, though not in proportion.
         let read_cols = (cols * mean_cols).sqrt() + lag_cols;
         let padded_cols = vectors.div_ceil(tile_vectors) as f64 * panel_cols;

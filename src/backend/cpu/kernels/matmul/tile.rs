@@ -225,8 +225,8 @@ impl Tile {
         if I::SPLITS_WEIGHTS {
             // Narrow scales lie in lines that the steps around them have fetched.
             for vector in 0..if bytes >= 4 { I::TILE_VECTORS } else { 0 } {
-                let at =
-                    self.unchecked_weights_at::<I>(vector, bytes).wrapping_add(I::SPLIT_LEAD_BYTES);
+                // Past a narrow panel lies other data, which would take as long as its own.
+                let at = self.weights_at::<I>(vector, bytes).wrapping_add(I::SPLIT_LEAD_BYTES);
                 if I::SPLIT_LEAD_IS_NEAR { isa.prefetch_near(at) } else { isa.prefetch(at) }
             }
             return;
