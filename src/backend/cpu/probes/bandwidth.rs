@@ -21,7 +21,11 @@ pub(super) fn loops(set: InstructionSet, access: Access, dram: bool) -> Vec<Loop
         InstructionSet::Portable => portable::loops(access, dram),
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512(_) | InstructionSet::Avx512Floats(..) => match dram {
-            true if super::super::isa::is_intel() => many_pages::loops(access),
+            // On a shared Skylake, those of many pages have at times fallen a fifth under the kernels.
+            true if super::super::isa::is_intel() => {
+                let plain = avx2::loops(access, dram).pop();
+                many_pages::loops(access).into_iter().chain(plain).collect()
+            }
             // Zen 4 reads DRAM faster through 256-bit loads.
             true => avx2::loops(access, dram),
             false => avx512::loops(access, dram),
