@@ -84,7 +84,7 @@ mod timing;
 mod units;
 
 pub use backend::{Device, SelfCheck, SelfTest};
-pub use device::{DeviceStatus, Profile, Spec, Unit};
+pub use device::{DeviceStatus, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "cli")]
 pub use explore::Explorer;
@@ -92,17 +92,17 @@ pub use file::check_destination;
 pub use fit::{Fit, Timings};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{
-    Baseline, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome, Run, Suite, Timing,
-    Verdict, Work,
+    Answer, Baseline, Baselines, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome,
+    Questions, Run, Suite, Timing, Verdict, Work,
 };
-pub use model::{Estimate, LevelBound, Limit};
+pub use model::{Estimate, LevelBound, Limit, Profile};
 pub use network::{
     KindShare, Logits, Network, OperatorEstimate, OperatorKind, Phase, Setting, Step, StepEstimate,
     StepOperator,
 };
 pub use op::{Cost, Op, Workload};
 pub use progress::Progress;
-pub use report::{Fleet, Page};
+pub use report::{Fleet, Page, Report};
 pub use sensitivity::{Analysis, Layer, Role, Sensitivity};
 pub use sweep::{PrecisionSweep, SparsitySweep};
 pub use units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds};

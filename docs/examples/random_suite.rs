@@ -13,8 +13,6 @@ const NOMINAL_BYTES_PER_S: f64 = 25e9;
 const NOMINAL_FLOPS_PER_S: f64 = 100e9;
 const INTEGER_SPEED_UP: f64 = 4.0;
 
-/// Drawn from unless one is named, which may be any other.
-const OPERATORS: [&str; 6] = ["gemv", "gemm", "add", "add_mul", "softmax", "layernorm"];
 const FORMATS: [Format; 5] = [Format::F32, Format::F16, Format::Bf16, Format::Int8, Format::Int4];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -23,7 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut workloads: Vec<Workload> = Vec::new();
     while workloads.len() < WORKLOADS {
-        let op = named.map_or_else(|| OPERATORS[random.usize(..OPERATORS.len())], Op::name);
+        let op = named.unwrap_or_else(|| Op::ALL[random.usize(..Op::ALL.len())]).name();
         let formats = match op {
             "gemv" | "gemm" => 5,
             "conv2d" => 4,

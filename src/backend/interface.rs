@@ -63,6 +63,12 @@ pub(crate) trait Backend {
         false
     }
 
+    /// Measures how much data it takes to outgrow the caches, where their reported sizes do not say.
+    /// It may change the probes.
+    fn size_pools(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Every probe: each memory level and access, each arithmetic unit, and the launch cost.
     fn probes(&self) -> Vec<Probe>;
 
@@ -72,6 +78,14 @@ pub(crate) trait Backend {
 
     /// Runs the kernel once on an output filled with NaNs, and returns that output.
     fn run(&mut self, kernel: &Kernel, workload: &Workload, inputs: &[Tensor]) -> Result<Tensor>;
+
+    /// What is wrong with the kernel's output on seeded inputs, if anything.
+    fn verify(&mut self, kernel: &Kernel, workload: &Workload) -> Result<Option<String>> {
+        let inputs = workload.seeded_inputs()?;
+        let output = self.run(kernel, workload, &inputs);
+        let mismatch = workload.verify(&inputs, &output.map_err(|e| e.context(workload))?).err();
+        Ok(mismatch.map(|mismatch| format!("kernel `{}` is wrong: {mismatch}", kernel.variant)))
+    }
 
     /// Readies one family's jobs for [`Backend::time`], in place of any before them: seeded
     /// data in pools so large that every call finds its operands in no cache.

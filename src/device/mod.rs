@@ -1,26 +1,24 @@
 //! Data about devices and their kernels. Nothing here touches hardware.
 
-mod calibration;
+mod caches;
 mod fitted;
 mod kernel;
-mod outdated;
 mod probe;
-mod profile;
 mod roofs;
 pub(crate) mod schedule;
 mod spec;
 mod state;
+mod term;
 mod unit;
 
-pub(crate) use calibration::{CalibratedKernel, Calibration, CalibrationShape};
+pub(crate) use caches::{Caches, evicted_share};
 pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, keys, position};
-pub(crate) use kernel::{Kernel, Role, Term};
-pub(crate) use outdated::drop_outdated_kernels;
+pub(crate) use kernel::Kernel;
 pub(crate) use probe::{Access, Level, Probe, Target};
-pub use profile::Profile;
 pub(crate) use roofs::MeasuredRoofs;
 pub use spec::Spec;
-pub(crate) use spec::StoredSpec;
+pub(crate) use spec::{Datasheet, RatedRoof, StoredSpec};
 pub use state::DeviceStatus;
 pub(crate) use state::{DeviceSize, DeviceState};
+pub(crate) use term::{Basis, Role, Term, check_costs, usual_overlap};
 pub use unit::Unit;

@@ -51,7 +51,8 @@ impl Access {
 }
 
 /// The roof that a probe measures, and the work in one call of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
     Bandwidth {
         level: Level,
@@ -65,12 +66,21 @@ pub(crate) enum Target {
     },
     /// The cost of a call that does nothing.
     Launch,
-    /// No roof: how fast a core issues instructions, which falls while its other thread is busy.
-    Issue,
+}
+
+impl Target {
+    /// The bytes or the FLOPs of one call. A launch counts as one.
+    pub(crate) fn work(self) -> f64 {
+        match self {
+            Target::Bandwidth { moved, .. } => moved.get() as f64,
+            Target::Rate { flops, .. } => flops.get() as f64,
+            Target::Launch => 1.0,
+        }
+    }
 }
 
 /// One way to measure a roof. The roof is the best of its probes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Probe {
     pub target: Target,
     /// Tells apart a backend's probes of one target; only that backend reads it.

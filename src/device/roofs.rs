@@ -31,11 +31,7 @@ impl MeasuredRoofs {
     /// From the time of one call of each probe.
     pub(crate) fn from_times(times: impl IntoIterator<Item = (Probe, Seconds)>) -> Self {
         let mut times: Vec<_> = times.into_iter().collect();
-        let rate = |(probe, time): &(Probe, Seconds)| match probe.target {
-            Target::Bandwidth { moved, .. } => (moved / *time).get(),
-            Target::Rate { flops, .. } => (flops / *time).get(),
-            Target::Launch | Target::Issue => 1.0 / time.get(),
-        };
+        let rate = |(probe, time): &(Probe, Seconds)| probe.target.work() / time.get();
         // Slowest first, so that the best probe of each roof is the last to be written.
         times.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
         let mut roofs = Self::default();
@@ -49,7 +45,6 @@ impl MeasuredRoofs {
                 }
                 Target::Rate { unit, flops } => _ = roofs.flops_per_s.insert(unit, flops / time),
                 Target::Launch => roofs.launch_s = Some(time),
-                Target::Issue => {}
             }
         }
         Self { bandwidth: bandwidth.into_values().collect(), ..roofs }
@@ -63,6 +58,10 @@ impl MeasuredRoofs {
 
     /// The DRAM bandwidth under the mix of reads and writes nearest to the workload's own.
     pub(crate) fn dram_for(&self, workload: &Workload) -> Option<BytesPerSecond> {
+        self.dram_roof_for(workload).map(|roof| roof.bytes_per_s)
+    }
+
+    pub(crate) fn dram_roof_for(&self, workload: &Workload) -> Option<&BandwidthRoof> {
         let written = workload.output().bytes()?.get() as f64 / workload.footprint().get() as f64;
         let distance = |roof: &BandwidthRoof| match roof.access {
             Access::Read => written,
@@ -70,22 +69,16 @@ impl MeasuredRoofs {
             Access::Copy => (written - 0.5).abs(),
         };
         let roofs = self.bandwidth.iter().filter(|roof| roof.level == Level::Dram);
-        let nearest = roofs.min_by(|a, b| {
+        roofs.min_by(|a, b| {
             let faster_first = b.bytes_per_s.get().total_cmp(&a.bytes_per_s.get());
             distance(a).total_cmp(&distance(b)).then(faster_first)
-        });
-        nearest.map(|roof| roof.bytes_per_s)
+        })
     }
 
     /// The classic roofline for a kernel on this unit.
     pub(crate) fn bound(&self, workload: &Workload, unit: Unit) -> Option<Seconds> {
         let cost = workload.cost();
         Some(roofline(cost.flops(), cost.bytes(), self.rate(unit)?, self.dram_for(workload)?))
-    }
-
-    /// What no kernel can beat: every touched byte moved once, as fast as any probe moved anything.
-    pub(crate) fn least_possible(&self, workload: &Workload, unit: Unit) -> Option<Seconds> {
-        self.bound_of_counts(workload.cost().flops(), workload.touched(), unit)
     }
 
     /// Plain counts do not say how much is written, so they get the fastest mix of reads and writes.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Datasheet;
 use crate::units::Bytes;
 
 /// Which of a suite's shapes suit a device.
@@ -31,7 +32,10 @@ pub(crate) struct DeviceState {
     pub id: String,
     /// The product's name.
     pub name: String,
-    /// The key of its floors: `cpu-avx2`, `cuda-sm90`.
+    /// The maker's numbers for a CPU's design. Many designs go by one name, such as `AMD EPYC`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The kind of its kernels: `cpu-avx2`, `cuda-sm90`.
     pub class: String,
     pub size: DeviceSize,
     /// The threads that kernels run on; a GPU has none.
@@ -46,6 +50,9 @@ pub(crate) struct DeviceState {
     pub readings: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What its roofs should be in its power mode, if the catalog knows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub datasheet: Option<Datasheet>,
     /// Its times are those of an emulator, and are never reported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub emulated: bool,

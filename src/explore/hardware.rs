@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::device::{Calibration, Level, Profile, Spec};
+use crate::device::{Level, Spec};
 use crate::error::Result;
+use crate::model::{Calibration, Profile};
 use crate::network::Step;
 use crate::op::Workload;
 use crate::report::{Operators, Roofs};

@@ -10,8 +10,9 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use self::calculator::Calculator;
 use self::hardware::Hardware;
-use crate::device::{Profile, Spec};
+use crate::device::Spec;
 use crate::error::{Error, Result};
+use crate::model::Profile;
 use crate::network::Network;
 
 /// The calculator of `rooftest explore`, which offers the catalog, the presets and whatever is

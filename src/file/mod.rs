@@ -11,5 +11,5 @@ mod yaml;
 pub(crate) use as_text::stored_as_text;
 pub(crate) use text::{MAX_FILE_BYTES, check_is_local, read_text, read_text_within};
 pub use write::check_destination;
-pub(crate) use write::write_whole;
+pub(crate) use write::{is_stream, write_whole};
 pub(crate) use yaml::{ExactKeys, check_schema, parse_yaml, read_yaml, to_yaml};

@@ -44,7 +44,7 @@ pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
 }
 
 /// A pipe or a device is written to; a rename would put a plain file in its place.
-fn is_stream(path: &Path) -> bool {
+pub(crate) fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 

@@ -14,10 +14,11 @@ pub(crate) use self::score::{Row, Score};
 use self::shapes::Shapes;
 use self::timings::Timing;
 pub use self::timings::Timings;
-use crate::device::{Fitted, Profile, Spec, StoredSpec};
+use crate::device::{Fitted, Spec, StoredSpec};
 use crate::error::Result;
 use crate::format::Format;
 use crate::gate::Gate;
+use crate::model::Profile;
 use crate::model::{Predictor, stand_in};
 use crate::op::{Family, Op};
 

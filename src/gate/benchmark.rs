@@ -4,18 +4,17 @@
 
 use serde::Serialize;
 
-use super::plan::Plan;
-use super::sampler::{Paces, ROUNDS, Sampler};
-use super::session::NEVER_SETTLED;
-use crate::backend::{Backend, PEER_PREFIX};
-use crate::device::{DeviceState, Kernel, MeasuredRoofs, Unit};
+use super::experiment::{Experiment, NEVER_SETTLED, Sampler, Task};
+use crate::backend::{Backend, Job, PEER_PREFIX};
+use crate::device::{DeviceState, Kernel, Level, MeasuredRoofs, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::format::Tensor;
 use crate::op::{Family, Workload};
-use crate::timing::{Estimate, Screened};
+use crate::timing::{Estimate, Samples};
 use crate::units::Seconds;
 
 const SCHEMA: u32 = 1;
+const ROUNDS: usize = 30;
 
 /// Each workload's time, its share of the measured roof, and its speed against other
 /// libraries. It serialises as `bench --json` prints it, and displays as a table.
@@ -74,6 +73,7 @@ impl Benchmark {
         workloads.iter().try_for_each(|workload| backend.check_fits(workload))?;
         let kernels = backend.kernels(&families)?;
         backend.self_test()?;
+        backend.size_pools()?;
         let mut entries = Vec::new();
         for workload in workloads {
             report(1, &format!("verifying {workload}"));
@@ -85,12 +85,12 @@ impl Benchmark {
             verify(backend, &entry)?;
             entries.push(entry);
         }
-        let (mut rows, mut paces) = (Vec::new(), Paces::new());
+        let mut rows = Vec::new();
         for family in families {
             let own: Vec<&Entry> =
                 entries.iter().filter(|entry| entry.1.family == family).collect();
             report(own.len(), &format!("timing {family}"));
-            rows.extend(time_family(backend, &own, &mut paces)?);
+            rows.extend(time_family(backend, &own)?);
         }
         rows.sort_by_key(|row| workloads.iter().position(|workload| *workload == row.workload));
         Ok(Self { schema: SCHEMA, device, rows })
@@ -123,40 +123,44 @@ fn nearly_agree(ours: &Tensor, theirs: &Tensor) -> bool {
     ours.iter().zip(theirs).all(|(own, other)| (own - other).abs() <= 0.01 * mean_square.sqrt())
 }
 
-fn time_family(
-    backend: &mut dyn Backend,
-    entries: &[&Entry],
-    paces: &mut Paces,
-) -> Result<Vec<Row>> {
-    let units: Vec<Unit> = entries.iter().map(|entry| entry.1.unit).collect();
-    let mut plan = Plan::for_units(&backend.probes(), &units)?;
+fn time_family(backend: &mut dyn Backend, entries: &[&Entry]) -> Result<Vec<Row>> {
+    let is_needed = |probe: &Probe| match probe.target {
+        Target::Bandwidth { level, .. } => level == Level::Dram,
+        Target::Rate { unit, .. } => entries.iter().any(|entry| entry.1.unit == unit),
+        Target::Launch => false,
+    };
+    let mut experiment = Experiment::new(backend.probes().into_iter().filter(is_needed).collect());
     let add = |(workload, kernel, peers, naive): &&Entry| {
-        let mut add = |kernel| plan.add(kernel, workload);
+        let mut add = |kernel: &Kernel| {
+            experiment.add(Task::Backend(Job::Kernel(kernel.clone(), (*workload).clone())))
+        };
         (add(kernel), peers.iter().map(&mut add).collect(), naive.map(add))
     };
     let jobs: Vec<Jobs> = entries.iter().map(add).collect();
-    let size = backend.state().size;
-    let mut sampler = Sampler::prepare(backend, &plan, size)?;
-    if !sampler.warm_up(paces)? {
+    let (pacer, round) =
+        (experiment.rate_probe(entries[0].1.unit)?, Vec::from_iter(0..experiment.tasks.len()));
+    let mut sampler = Sampler::new(backend.state().size.is_gpu());
+    if !sampler.visit(backend, None, &mut experiment, pacer, &vec![round; ROUNDS])? {
         return Err(Error::unavailable(NEVER_SETTLED));
     }
-    let samples = sampler.take_rounds(&Vec::from_iter(0..plan.jobs.len()), ROUNDS)?;
-    let roofs = plan.roofs(|probe| samples.median(probe));
-    Ok(entries.iter().zip(jobs).map(|(entry, jobs)| row(entry, jobs, &samples, &roofs)).collect())
+    let (samples, roofs) = (&experiment.samples, experiment.usual_roofs());
+    Ok(entries.iter().zip(jobs).map(|(entry, jobs)| row(entry, jobs, samples, &roofs)).collect())
 }
 
 fn row(
     (workload, kernel, peers, _): &Entry,
     (ours, theirs, naive): Jobs,
-    samples: &Screened,
+    samples: &Samples,
     roofs: &MeasuredRoofs,
 ) -> Row {
-    let time = |job| sure_median(samples.clean_times(job)).map(Seconds::new);
+    let time = |job| sure_median(samples.clean(job).map(|one| one.time_s)).map(Seconds::new);
     let measured_s = time(ours);
     let bound_s = roofs.bound(workload, kernel.unit);
     let speed_over = |other: usize| {
-        let ratio = |round| Some(samples.clean(round, other)? / samples.clean(round, ours)?);
-        sure_median((0..samples.rounds()).filter_map(ratio))
+        let in_round = |round| samples.clean(ours).find(|own| own.round == round);
+        sure_median(
+            samples.clean(other).filter_map(|one| Some(one.time_s / in_round(one.round)?.time_s)),
+        )
     };
     let peer = |(peer, job): (&Kernel, usize)| Peer {
         name: peer.variant.trim_start_matches(PEER_PREFIX).to_owned(),

@@ -36,6 +36,10 @@ impl Case {
         self.threads
     }
 
+    pub(super) fn is_steady(&self) -> bool {
+        super::is_steady(self.threads)
+    }
+
     pub(super) fn is_on(&self, device: &str) -> bool {
         self.name == Self::new(device, self.subject.clone(), self.threads).name
     }

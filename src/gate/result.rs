@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::subject::SubjectText;
-use super::{Case, Verdict};
+use super::{Answer, Case, Questions, Verdict};
 use crate::device::Unit;
 use crate::format::Format;
 use crate::network::Step;
@@ -30,13 +30,27 @@ pub struct CaseResult {
     /// The 99% interval of `error`.
     pub(crate) error_interval: Option<[f64; 2]>,
     pub(crate) clean_ratios: usize,
+    /// The root mean square of the errors of its calibration shapes, each predicted from the others.
+    #[serde(default)]
+    pub(crate) calibration_error: Option<f64>,
     pub(crate) roof_fraction: Option<f64>,
+    /// The same over the samples whose core no other thread shared. A baseline keeps this one.
+    #[serde(default)]
+    pub(crate) unshared_roof_fraction: Option<f64>,
     /// The least `roof_fraction` that passes, where one is asserted.
     pub(crate) floor: Option<f64>,
     /// The `roof_fraction` that a baseline holds it to.
     pub(crate) baseline_roof_fraction: Option<f64>,
     /// It fails against the baseline, and would pass without.
     pub(crate) only_drifted: bool,
+    /// It misses its prediction, and meets all else.
+    #[serde(default)]
+    pub(crate) only_mispredicted: bool,
+    /// A median misses its limit, but not beyond doubt.
+    #[serde(default)]
+    pub(crate) median_misses: bool,
+    #[serde(default)]
+    pub(crate) questions: Questions,
     /// What a step needs, and its budgets.
     pub(crate) memory_bytes: Option<Bytes>,
     pub(crate) memory_budget_bytes: Option<Bytes>,
@@ -75,6 +89,11 @@ impl CaseResult {
             floor: None,
             baseline_roof_fraction: None,
             only_drifted: false,
+            only_mispredicted: false,
+            median_misses: false,
+            questions: Questions::default(),
+            calibration_error: None,
+            unshared_roof_fraction: None,
             memory_bytes: case.step().map(Step::memory),
             memory_budget_bytes: case.subject.budget().memory,
             time_budget_s: case.subject.budget().time,
@@ -85,6 +104,23 @@ impl CaseResult {
             verdict,
             reason: Some(reason.to_string()),
         }
+    }
+
+    /// For a case whose output was right. That of a user's kernel is not looked at.
+    pub(super) fn verified(case: &Case, verdict: Verdict, reason: impl ToString) -> Self {
+        let output =
+            if case.subject.calls().is_empty() { Answer::NotAsked } else { Answer::Passed };
+        Self {
+            questions: Questions { output, ..Questions::default() },
+            ..Self::untimed(case, verdict, reason)
+        }
+    }
+
+    /// Whether a baseline may take its share of the roof.
+    pub(super) fn is_reviewable(&self) -> bool {
+        let is_sound =
+            matches!(self.verdict, Verdict::Pass | Verdict::KnownMiss) || self.only_drifted;
+        is_sound && self.roof_fraction.is_some() && super::is_steady(self.threads)
     }
 
     /// The name of its [`Case`].

@@ -1,70 +1,24 @@
 //! The versioned record of a run of the gate. Every report is a view of it.
 
 mod json;
+mod outcome;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::session::Findings;
-use super::{CaseResult, RoofDrift, Verdict};
-use crate::device::{Calibration, DeviceState, Level, Profile};
+pub use self::outcome::Outcome;
+pub(crate) use self::outcome::Summary;
+use super::baseline::FamilyDrift;
+use super::health::RoofHealth;
+use super::session::Ended;
+use super::{Answer, Case, CaseResult, Questions, RoofDrift, Verdict};
+use crate::device::{DeviceState, Level};
 use crate::error::{Error, Result};
 use crate::format::Format;
+use crate::model::{Calibration, Profile};
 
 const SCHEMA: u32 = 1;
-
-/// The share of a required device's cases that must be conclusive.
-const REQUIRED_SHARE: f64 = 0.9;
-
-/// What a whole run comes to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// No case failed, and enough were conclusive.
-    Passed,
-    /// A case failed, or a roof fell from its baseline.
-    Failed,
-    /// Too few cases were conclusive, or something that was asked for could not be checked.
-    NoVerdict,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Summary {
-    pub pass: usize,
-    pub fail: usize,
-    pub inconclusive: usize,
-    pub skipped: usize,
-    /// Those of the skipped that were too short to be judged apart from their step.
-    #[serde(skip)]
-    pub left_to_steps: usize,
-}
-
-impl Summary {
-    fn of(cases: &[&CaseResult]) -> Self {
-        let count = |verdict| cases.iter().filter(|case| case.verdict == verdict).count();
-        Self {
-            pass: count(Verdict::Pass),
-            fail: count(Verdict::Fail),
-            inconclusive: count(Verdict::Inconclusive),
-            skipped: count(Verdict::Skipped),
-            left_to_steps: cases.iter().filter(|case| case.is_left_to_step()).count(),
-        }
-    }
-
-    pub(crate) fn outcome(self, rules: Rules) -> Outcome {
-        let too_few =
-            self.pass == 0 || self.pass < self.inconclusive + self.skipped - self.left_to_steps;
-        if self.fail > 0 {
-            Outcome::Failed
-        } else if too_few || (rules.strict && self.inconclusive > 0) {
-            Outcome::NoVerdict
-        } else {
-            Outcome::Passed
-        }
-    }
-}
 
 /// What the run was asked to assert.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -75,7 +29,7 @@ pub(crate) struct Rules {
     pub from_profile: bool,
     #[serde(default)]
     pub has_baseline: bool,
-    /// Nearly every case must be conclusive.
+    /// The backend was named as one that must give a verdict.
     #[serde(default)]
     pub required: bool,
 }
@@ -90,43 +44,70 @@ pub struct Run {
     #[serde(flatten)]
     pub(crate) rules: Rules,
     outcome: Outcome,
+    questions: Questions,
     pub(crate) summary: Summary,
+    /// What keeps a run that has no failure from passing.
+    doubts: Vec<String>,
     pub(crate) notes: Vec<String>,
     pub(crate) self_tests: Vec<String>,
     cases: Vec<CaseResult>,
-    /// Each roof of the baseline, if there was one.
+    /// Each roof of the datasheet, if there was one.
+    pub(crate) roof_health: Vec<RoofHealth>,
+    /// Each roof of the baseline, if there was one, and each family of which it holds several cases.
     pub(crate) roof_drifts: Vec<RoofDrift>,
+    pub(crate) family_drifts: Vec<FamilyDrift>,
+    /// What a baseline keeps of the device: each roof in its fastest samples, and the issue ratio of
+    /// a core that no other thread shares.
+    pub(crate) fast_roofs_per_s: BTreeMap<String, f64>,
+    pub(crate) unshared_issue_ratio: Option<f64>,
     pub(crate) calibrations: Vec<Calibration>,
 }
 
+/// A verdict on something other than a case: a roof or a family.
+pub(crate) struct Finding {
+    /// Such as `roof::dram_read`, `health::dram` or `family::f16::gemv`.
+    pub name: String,
+    pub verdict: Verdict,
+    /// A sentence about it.
+    pub text: String,
+}
+
 impl Run {
-    /// `sessions` has one for each thread count, the fewest threads first.
+    /// `sessions` has one for each thread count, the fewest threads first. `doubts` are those that
+    /// the results do not show.
     pub(super) fn of(
-        sessions: Vec<Findings>,
+        sessions: Vec<Ended>,
         rules: Rules,
-        cases: Vec<CaseResult>,
+        results: Vec<(&Case, CaseResult)>,
+        doubts: Vec<String>,
     ) -> Result<Self> {
         let (first, last) = (sessions.first().zip(sessions.last()))
             .ok_or_else(|| Error::input("there is no case to check"))?;
         let threads = last.state_after.threads;
+        let doubts = [outcome::unchecked(&results), doubts].concat();
+        let cases = Vec::from_iter(results.into_iter().map(|(_, result)| result));
         let mut run = Self {
             schema: SCHEMA,
             device: DeviceState { threads, ..first.calibration.device.clone() },
             device_after: last.state_after.clone(),
             rules,
             outcome: Outcome::NoVerdict,
-            summary: Summary::of(&[]),
+            questions: Questions::default(),
+            summary: Summary::of(&cases),
+            doubts,
             notes: Vec::new(),
-            self_tests: last.self_tests.clone(),
+            self_tests: last.findings.self_tests.clone(),
             cases,
-            roof_drifts: Vec::new(),
+            roof_health: last.findings.roof_health.clone(),
+            roof_drifts: first.findings.roof_drifts.clone(),
+            family_drifts: first.findings.family_drifts.clone(),
+            fast_roofs_per_s: first.findings.fast_roofs_per_s.clone(),
+            unshared_issue_ratio: first.findings.unshared_issue_ratio,
             calibrations: Vec::new(),
         };
         for session in sessions {
-            let fresh =
-                Vec::from_iter(session.notes.into_iter().filter(|one| !run.notes.contains(one)));
-            run.notes.extend(fresh);
-            run.roof_drifts.extend(session.roof_drifts);
+            let notes = session.findings.notes.into_iter();
+            run.notes.extend(Vec::from_iter(notes.filter(|one| !run.notes.contains(one))));
             run.calibrations.push(session.calibration);
         }
         run.conclude();
@@ -148,21 +129,18 @@ impl Run {
         self.outcome
     }
 
+    /// Which of the four questions it asked, and their answers.
+    pub fn questions(&self) -> Questions {
+        self.questions
+    }
+
     /// The counts of each format's cases.
     pub(crate) fn by_format(&self) -> BTreeMap<Format, Summary> {
         let summary = |format| {
-            let own = self.cases.iter().filter(|case| case.format == Some(format));
-            (format, Summary::of(&own.collect::<Vec<_>>()))
+            (format, Summary::of(self.cases.iter().filter(|case| case.format == Some(format))))
         };
         let formats: BTreeSet<Format> = self.cases.iter().filter_map(|case| case.format).collect();
         formats.into_iter().map(summary).collect()
-    }
-
-    /// The share of the cases that passed or failed. A skipped case counts against it, unless it is
-    /// a shape that is too short to be judged apart from its step.
-    pub(crate) fn conclusive_share(&self) -> f64 {
-        let Summary { pass, fail, left_to_steps, .. } = self.summary;
-        (pass + fail) as f64 / (self.cases.len() - left_to_steps).max(1) as f64
     }
 
     /// The roofs and the kernels' costs that were measured beside the cases, if any were timed.
@@ -172,41 +150,65 @@ impl Run {
         (!calibrations.is_empty()).then(|| Profile::new(calibrations))
     }
 
-    /// What keeps a run from passing although its counts of verdicts would let it.
-    pub(crate) fn doubts(&self) -> Vec<String> {
-        let is_open = |verdict| matches!(verdict, Verdict::Inconclusive | Verdict::Skipped);
-        let unchecked =
-            self.cases.iter().filter(|case| case.time_budget_s.is_some() && is_open(case.verdict));
-        let mut doubts = Vec::from_iter(
-            unchecked.map(|case| format!("the time budget of {} was not checked", case.name)),
-        );
-        let Rules { strict, has_baseline, required, .. } = self.rules;
-        if has_baseline && self.cases.iter().all(|case| case.baseline_roof_fraction.is_none()) {
-            doubts.push(
-                "no case was held to the baseline; `rooftest accept` adds this run to it"
-                    .to_owned(),
-            );
-        }
-        if strict && self.roof_drifts.iter().any(|roof| is_open(roof.verdict)) {
-            doubts.push("a roof is inconclusive, and the run is strict".to_owned());
-        }
-        if required && self.conclusive_share() < REQUIRED_SHARE {
-            doubts.push(format!(
-                "a required backend must be {:.0}% conclusive",
-                REQUIRED_SHARE * 100.0
-            ));
-        }
-        doubts
+    /// Why it has no verdict. A run that failed has one, whatever else is open.
+    pub(crate) fn doubts(&self) -> &[String] {
+        if self.outcome == Outcome::NoVerdict { &self.doubts } else { &[] }
     }
 
-    /// Sums up what has been found so far.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let finding = |kind, what, own: &String, verdict, reason: &Option<String>| Finding {
+            name: format!("{kind}::{own}"),
+            verdict,
+            text: format!("the {what} {own} {}", reason.as_deref().unwrap_or("holds")),
+        };
+        let health = self
+            .roof_health
+            .iter()
+            .map(|one| finding("health", "roof", &one.roof, one.verdict, &one.reason));
+        let roofs = self
+            .roof_drifts
+            .iter()
+            .map(|one| finding("roof", "roof", &one.roof, one.verdict, &one.reason));
+        let families = self
+            .family_drifts
+            .iter()
+            .map(|one| finding("family", "family", &one.family, one.verdict, &one.reason));
+        health.chain(roofs).chain(families).collect()
+    }
+
+    pub(super) fn add_doubt(&mut self, doubt: String) {
+        self.doubts.push(doubt);
+        if self.outcome == Outcome::Passed {
+            self.outcome = Outcome::NoVerdict;
+        }
+    }
+
+    fn has_failure(&self) -> bool {
+        self.summary.fail > 0 || self.findings().iter().any(|one| one.verdict == Verdict::Fail)
+    }
+
+    fn answers(&self) -> Questions {
+        let worst = |verdicts: &mut dyn Iterator<Item = Verdict>| {
+            verdicts.map(Answer::of).max().unwrap_or_default()
+        };
+        let drifts = self.roof_drifts.iter().map(|one| one.verdict);
+        let of_device = Questions {
+            health: worst(&mut self.roof_health.iter().map(|one| one.verdict)),
+            drift: worst(&mut drifts.chain(self.family_drifts.iter().map(|one| one.verdict))),
+            ..Questions::default()
+        };
+        self.cases.iter().map(|case| case.questions).fold(of_device, Questions::and)
+    }
+
     fn conclude(&mut self) {
-        self.summary = Summary::of(&Vec::from_iter(&self.cases));
-        let any_roof = |verdict| self.roof_drifts.iter().any(|roof| roof.verdict == verdict);
-        self.outcome = match self.summary.outcome(self.rules) {
-            _ if any_roof(Verdict::Fail) => Outcome::Failed,
-            Outcome::Passed if !self.doubts().is_empty() => Outcome::NoVerdict,
-            of_cases => of_cases,
+        self.questions = self.answers();
+        let open = self.findings().into_iter().filter(|one| one.verdict == Verdict::Inconclusive);
+        self.doubts.extend(open.map(|one| format!("{} is undecided", one.name)));
+        self.doubts.extend(self.summary.doubt(self.rules));
+        self.outcome = match (self.has_failure(), self.doubts.is_empty()) {
+            (true, _) => Outcome::Failed,
+            (false, true) => Outcome::Passed,
+            (false, false) => Outcome::NoVerdict,
         };
     }
 }

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::baseline::{Reviewed, none_held};
 use super::run::Rules;
 use super::session::Session;
 use super::subject::{Budget, Subject};
 use super::{Baseline, Benchmark, Case, Run, Suite};
 use crate::backend::{Backend, Device};
-use crate::device::{DeviceSize, Profile};
+use crate::device::{Datasheet, DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
+use crate::file;
+use crate::model::Profile;
 use crate::network::Step;
 use crate::op::{Family, Workload};
 use crate::progress::Progress;
@@ -40,6 +44,13 @@ pub struct Gate {
     threads: Option<usize>,
     profile: Option<Profile>,
     baseline: Option<Baseline>,
+    /// The baseline was found by convention, and need not have this device.
+    is_baseline_optional: bool,
+    needs_baseline: bool,
+    spec: Option<Spec>,
+    samples_file: Option<PathBuf>,
+    /// Nobody chose the CPU: there was no GPU.
+    pub(super) is_fallback: bool,
     on_progress: OnProgress,
 }
 
@@ -57,8 +68,25 @@ impl Gate {
             threads: None,
             profile: None,
             baseline: None,
+            is_baseline_optional: false,
+            needs_baseline: false,
+            spec: None,
+            samples_file: None,
+            is_fallback: false,
             on_progress: Box::new(|_| ()),
         }
+    }
+
+    /// The gate of [`Device::preferred`]. If that is the CPU, [`Gate::check_suite`] has no verdict on
+    /// a suite with budgets for a GPU, since the GPU may have been meant.
+    pub fn preferred() -> Result<Self> {
+        let device = Device::preferred()?;
+        Ok(Self { is_fallback: device == Device::Cpu, ..Self::new(device) })
+    }
+
+    /// The device that it times.
+    pub fn device(&self) -> Device {
+        self.device
     }
 
     /// Sets the share, between 0 and 1, by which a time may differ from its prediction.
@@ -71,7 +99,7 @@ impl Gate {
         Self { strict, ..self }
     }
 
-    /// Whether a run has no verdict unless 90% of its cases are conclusive. Otherwise half must be.
+    /// Records that the device was named as one that must give a verdict.
     pub fn required(self, required: bool) -> Self {
         Self { required, ..self }
     }
@@ -89,7 +117,29 @@ impl Gate {
     /// Asserts too that neither the roofs nor the cases' shares of them have fallen from this
     /// baseline. One that lacks this device in this power mode is refused.
     pub fn baseline(self, baseline: Baseline) -> Self {
-        Self { baseline: Some(baseline), ..self }
+        Self { baseline: Some(baseline), is_baseline_optional: false, ..self }
+    }
+
+    /// The same if the baseline has this device, as one from [`Baselines::load`](super::Baselines::load)
+    /// may not. Otherwise drift is not asked.
+    pub fn baseline_if_known(self, baseline: Baseline) -> Self {
+        Self { baseline: Some(baseline), is_baseline_optional: true, ..self }
+    }
+
+    /// Whether a run that no baseline holds has no verdict, as a missing snapshot fails in CI.
+    pub fn needs_baseline(self, needs_baseline: bool) -> Self {
+        Self { needs_baseline, ..self }
+    }
+
+    /// Holds the measured roofs to this datasheet, in the device's power mode if it has that one. A
+    /// device that the catalog knows is held to its own without this.
+    pub fn spec(self, spec: Spec) -> Self {
+        Self { spec: Some(spec), ..self }
+    }
+
+    /// Writes every raw sample of a check to this file, as JSON, for a bug report.
+    pub fn record_samples(self, path: impl Into<PathBuf>) -> Self {
+        Self { samples_file: Some(path.into()), ..self }
     }
 
     /// Calls `on_progress` between steps, and never while samples are being taken.
@@ -111,6 +161,27 @@ impl Gate {
         self.size()?;
         let subject = Subject::Step(Arc::new(step.clone()), Budget::default());
         self.check(&[Case::new(&self.device.to_string(), subject, threads)])
+    }
+
+    /// Checks all of the suite's cases, and says what it holds for other devices only.
+    pub fn check_suite(&self, suite: &Suite) -> Result<Run> {
+        let mut run = self.check(&self.cases(suite)?)?;
+        self.note_budgets_left_out(&mut run, suite);
+        Ok(run)
+    }
+
+    pub(super) fn note_budgets_left_out(&self, run: &mut Run, suite: &Suite) {
+        let steps = suite.budgets_left_out(run.device.size).join(", ");
+        let note = format!(
+            "the suite has budgets for other devices only, which were not checked: {steps}"
+        );
+        match (steps.is_empty(), self.is_fallback) {
+            (true, _) => {}
+            (false, false) => run.notes.push(note),
+            (false, true) => run.add_doubt(format!(
+                "{note}; no GPU was found, so say `--device cpu` if the CPU is meant"
+            )),
+        }
     }
 
     /// Checks these cases. It waits for any other process that is timing on this machine.
@@ -185,26 +256,83 @@ impl Gate {
             }
         }
         let mut report = self.reporter(cases.len() * Session::STEPS_A_CASE);
-        let (mut results, mut sessions) = (Vec::new(), Vec::new());
-        for threads in thread_counts {
+        let Self { tolerance, strict, required, .. } = *self;
+        let from_profile = self.profile.is_some();
+        let mut rules = Rules { tolerance, strict, from_profile, has_baseline: false, required };
+        let (mut results, mut sessions, mut recordings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut absent = 0;
+        for threads in thread_counts.iter().copied() {
             let own = cases.iter().enumerate().filter(|(_, case)| case.threads == threads);
             let (indices, own): (Vec<usize>, Vec<&Case>) = own.unzip();
             let mut backend = open(threads)?;
-            let mut session = Session::new(backend.as_mut(), &mut report);
-            session.hold_to(self.baseline.as_ref())?;
+            let reviewed = self.reviewed(&backend.state())?;
+            rules.has_baseline = reviewed.is_some();
+            absent = reviewed.map_or(0, |one| one.absent_from(cases.iter().map(Case::name)).len());
+            let mut session = Session::new(backend.as_mut(), &mut report, reviewed);
             let stored = self.profile.as_ref().map(|one| one.calibration_in(&session.state));
-            let checked = session.check(&own, stored.transpose()?, self.tolerance)?;
-            results.extend(indices.into_iter().zip(checked));
+            results.extend(indices.into_iter().zip(session.check(
+                &own,
+                stored.transpose()?,
+                rules,
+            )?));
+            // A datasheet is of the whole device.
+            if let Some(sheet) =
+                self.datasheet(&session.state).filter(|_| Some(&threads) == thread_counts.last())
+            {
+                session.check_health(&sheet);
+            }
+            recordings.extend(self.samples_file.as_ref().map(|_| session.recording()));
             sessions.push(session.finish());
         }
         if sessions.is_empty() {
             return Err(Error::input(format!("the suite has no case for {}", self.device)));
         }
+        if let Some(path) = &self.samples_file {
+            let json = serde_json::json!({ "schema": 1, "recordings": recordings });
+            file::write_whole(path, format!("{json}\n").as_bytes())?;
+        }
         results.sort_by_key(|(index, _)| *index);
-        let Self { tolerance, strict, required, .. } = *self;
-        let (from_profile, has_baseline) = (self.profile.is_some(), self.baseline.is_some());
-        let rules = Rules { tolerance, strict, from_profile, has_baseline, required };
-        Run::of(sessions, rules, results.into_iter().map(|(_, result)| result).collect())
+        let unheld = none_held(results.iter().map(|(_, result)| result));
+        let results = results.into_iter().map(|(index, result)| (&cases[index], result));
+        let mut run = Run::of(sessions, rules, results.collect(), Vec::new())?;
+        self.note_references(&mut run, unheld, absent);
+        Ok(run)
+    }
+
+    /// Says where a baseline or a datasheet was wanted and did not serve.
+    fn note_references(&self, run: &mut Run, unheld: Option<String>, absent: usize) {
+        let is_named = self.baseline.is_some() && !self.is_baseline_optional;
+        let unheld = match run.rules.has_baseline {
+            true => unheld,
+            false => Some(
+                "this device has no baseline; `rooftest accept` makes one of this run".to_owned(),
+            ),
+        };
+        match unheld.map(|why| format!("drift was not checked: {why}")) {
+            Some(doubt) if is_named || self.needs_baseline => run.add_doubt(doubt),
+            note => run.notes.extend(note.filter(|_| self.baseline.is_some())),
+        }
+        if absent > 0 {
+            run.notes.push(format!(
+                "the baseline also holds {absent} cases that this run did not ask for"
+            ));
+        }
+        if self.spec.is_some() && run.roof_health.is_empty() {
+            run.add_doubt("no roof was held to the datasheet".to_owned());
+        }
+    }
+
+    fn reviewed(&self, state: &DeviceState) -> Result<Option<&Reviewed>> {
+        match &self.baseline {
+            Some(baseline) if !self.is_baseline_optional => baseline.of(state).map(Some),
+            other => Ok(other.as_ref().and_then(|baseline| baseline.find(state))),
+        }
+    }
+
+    fn datasheet(&self, state: &DeviceState) -> Option<Datasheet> {
+        let Some(spec) = &self.spec else { return state.datasheet.clone() };
+        let mode = state.settings.get("power_mode").map(|name| name.trim_start_matches("MODE_"));
+        Some(mode.and_then(|mode| spec.with_mode(mode).ok()).as_ref().unwrap_or(spec).datasheet())
     }
 
     pub(super) fn calibrate_on(
@@ -227,7 +355,7 @@ impl Gate {
         let mut calibrations = Vec::new();
         for threads in thread_counts {
             let mut backend = open(*threads)?;
-            let mut session = Session::new(backend.as_mut(), &mut report);
+            let mut session = Session::new(backend.as_mut(), &mut report, None);
             session.calibrate(families, &suite.workloads(session.state.size))?;
             calibrations.push(session.finish().calibration);
         }

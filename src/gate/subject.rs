@@ -43,6 +43,15 @@ impl Subject {
         }
     }
 
+    /// The start of the labels of its family, such as `f16::gemv`. A step is of many.
+    pub(super) fn family_label(&self) -> Option<String> {
+        match self {
+            Self::Workload(workload) => Some(format!("{}::{}", workload.format(), workload.op())),
+            Self::Step(..) => None,
+            Self::Own(name, _) => Some(name.clone()),
+        }
+    }
+
     pub(super) fn text(&self) -> SubjectText {
         match self {
             Self::Workload(workload) | Self::Own(_, Work { workload: Some(workload), .. }) => {

@@ -2,10 +2,10 @@
 
 use super::advice::advise;
 use super::bound::{Bound, Limit};
-use super::predict;
 use super::roofline::Roofline;
-use crate::device::{Level, Profile, Spec, Unit};
+use crate::device::{Level, Spec, Unit};
 use crate::error::{Error, Result};
+use crate::model::Profile;
 use crate::op::Workload;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
@@ -107,7 +107,7 @@ impl Profile {
         let kernel = &calibrated.kernel;
         let bound = roofs.bound_on(kernel.unit, workload).ok_or_else(no_roof)?;
         let mut estimate = Estimate::new(workload, kernel.unit, bound, &roofs);
-        let predicted = predict(&kernel.terms(workload), &calibrated.parameters(workload));
+        let predicted = calibrated.predict(workload);
         if !predicted.get().is_finite() {
             return Err(Error::input(format!("the profile's costs overflow for `{workload}`")));
         }

@@ -1,16 +1,21 @@
-//! Pure functions: the bound, the prediction and its fit. They see no clock and no backend.
+//! Pure functions: the bound, the cost model, its one fitter, and profiles. They see no clock and
+//! no backend.
 
 mod advice;
 mod bound;
+mod calibration;
+mod cost_model;
 mod estimate;
-mod fit;
 mod fitted;
-mod least_squares;
-mod prediction;
+mod profile;
+mod regression;
 mod roofline;
 
 pub use bound::Limit;
+pub(crate) use calibration::{Design, SCATTER as CALIBRATION_SCATTER, Setting as DesignSetting};
+pub(crate) use cost_model::{Parameters, Prices};
 pub use estimate::{Estimate, LevelBound};
-pub(crate) use fit::fit;
 pub(crate) use fitted::{Predictor, fit_family, stand_in};
-pub(crate) use prediction::{predict, term_times};
+pub use profile::Profile;
+pub(crate) use profile::{CalibratedKernel, Calibration, migrate_kernels};
+pub(crate) use regression::{CostModel, Point, Regression};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::file;
 use crate::format::Format;
-use crate::gate::{Outcome, Run, Summary, Verdict};
+use crate::gate::{Outcome, Questions, Run, Summary, Verdict};
 
 /// For each board. GitHub shows no summary of over 1 MiB.
 const MOST_FINDINGS: usize = 30;
@@ -28,6 +28,7 @@ struct Board {
     device: Option<String>,
     power_mode: Option<String>,
     outcome: Outcome,
+    questions: Questions,
     formats: BTreeMap<Format, Cell>,
     notes: Vec<String>,
     findings: Vec<Finding>,
@@ -63,21 +64,31 @@ impl Fleet {
             let worst_error = errors.max_by(|a, b| a.abs().total_cmp(&b.abs()));
             (format, Cell { outcome: counts.outcome(run.rules), counts, worst_error })
         };
-        let roofs = run.roof_drifts.iter().map(|one| (&one.roof, one.verdict, &one.reason));
-        let cases = run.cases().iter().filter(|case| !case.is_left_to_step());
-        let cases = cases.map(|case| (&case.name, case.verdict, &case.reason));
-        let finding = |(name, verdict, reason): (&String, _, &Option<String>)| {
-            Some(Finding { name: name.clone(), verdict, reason: reason.clone()? })
-        };
-        let mut findings = Vec::from_iter(roofs.chain(cases).filter_map(finding));
+        let of_device = run.findings().into_iter().filter(|one| one.verdict != Verdict::Pass);
+        let of_device =
+            of_device.map(|one| Finding { name: one.name, verdict: one.verdict, reason: one.text });
+        let of_cases =
+            run.cases().iter().filter(|case| !case.is_left_to_step()).filter_map(|case| {
+                Some(Finding {
+                    name: case.name.clone(),
+                    verdict: case.verdict,
+                    reason: case.reason.clone()?,
+                })
+            });
+        let mut findings = Vec::from_iter(of_device.chain(of_cases));
         findings.sort_by_key(|one| (one.verdict != Verdict::Fail, one.verdict == Verdict::Skipped));
         self.boards.push(Board {
             board: board.into(),
             device: Some(run.device.name.clone()),
             power_mode: run.device.settings.get("power_mode").cloned(),
             outcome: run.outcome(),
+            questions: run.questions(),
             formats: run.by_format().into_iter().map(cell).collect(),
-            notes: run.coverage_of_baseline().into_iter().chain(run.doubts()).collect(),
+            notes: [run.line_of_questions()]
+                .into_iter()
+                .chain(run.coverage_of_baseline())
+                .chain(run.doubts().to_vec())
+                .collect(),
             findings,
         });
         self
@@ -85,9 +96,18 @@ impl Fleet {
 
     /// Adds a row for a board that left no run, and so has no verdict.
     pub fn with_absent(mut self, board: impl Into<String>) -> Self {
-        let (device, power_mode, formats, notes, findings) = Default::default();
+        let (device, power_mode, questions, formats, notes, findings) = Default::default();
         let (board, outcome) = (board.into(), Outcome::NoVerdict);
-        self.boards.push(Board { board, device, power_mode, outcome, formats, notes, findings });
+        self.boards.push(Board {
+            board,
+            device,
+            power_mode,
+            outcome,
+            questions,
+            formats,
+            notes,
+            findings,
+        });
         self
     }
 
@@ -149,13 +169,7 @@ impl fmt::Display for Fleet {
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { pass, fail, inconclusive, skipped, left_to_steps } = self.counts;
-        write!(
-            f,
-            "{} {pass}/{}",
-            mark(self.outcome),
-            pass + fail + inconclusive + skipped - left_to_steps
-        )?;
+        write!(f, "{} {}/{}", mark(self.outcome), self.counts.pass, self.counts.total())?;
         self.worst_error.iter().try_for_each(|error| write!(f, ", {:+.1}%", error * 100.0))
     }
 }

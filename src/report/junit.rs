@@ -15,7 +15,7 @@ struct Test {
 }
 
 impl Run {
-    /// Writes JUnit XML, whole or not at all: a test for each case and each roof of a baseline, and
+    /// Writes JUnit XML, whole or not at all: a test for each case, each roof and family that was judged, and
     /// one for the verdict. What is inconclusive or skipped shows as skipped, never as a pass.
     pub fn save_junit(&self, path: impl AsRef<Path>) -> Result<()> {
         file::write_whole(path.as_ref(), Junit(self).to_string().as_bytes())
@@ -38,10 +38,10 @@ impl Junit<'_> {
             time_s: case.measured_s.map_or(0.0, |time| time.get()),
             miss: element(case.verdict).map(|element| (element, case.to_string())),
         });
-        let roofs = run.roof_drifts.iter().map(|drift| Test {
-            name: format!("{prefix}::roof::{}", drift.roof),
+        let findings = run.findings().into_iter().map(|finding| Test {
+            name: format!("{prefix}::{}", finding.name),
             time_s: 0.0,
-            miss: element(drift.verdict).map(|element| (element, drift.to_string())),
+            miss: element(finding.verdict).map(|element| (element, finding.to_string())),
         });
         let summary = run.summary();
         let last_line_first =
@@ -51,7 +51,7 @@ impl Junit<'_> {
             time_s: 0.0,
             miss: (run.outcome() != Outcome::Passed).then_some(("failure", last_line_first)),
         };
-        cases.chain(roofs).chain([verdict]).collect()
+        cases.chain(findings).chain([verdict]).collect()
     }
 }
 
@@ -73,6 +73,9 @@ impl fmt::Display for Junit<'_> {
         writeln!(f, "    <properties>")?;
         for (key, value) in &device.settings {
             writeln!(f, r#"      <property name="{}" value="{}"/>"#, Escaped(key), Escaped(value))?;
+        }
+        for (question, answer) in self.0.questions().by_name() {
+            writeln!(f, r#"      <property name="question_{question}" value="{answer}"/>"#)?;
         }
         writeln!(f, "    </properties>")?;
         for Test { name, time_s, miss } in &tests {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::cells::{on_threads, or_dash, signed_percent};
 use super::table::table;
-use crate::device::{Access, CalibratedKernel, Level, MeasuredRoofs, Profile};
+use crate::device::{Access, Level, MeasuredRoofs};
+use crate::model::{CalibratedKernel, Profile};
 use crate::units::Bytes;
 
 /// The roofs, and how well each kernel's costs fit its own calibration shapes.
@@ -25,7 +26,7 @@ impl fmt::Display for Profile {
             let rates =
                 roofs.flops_per_s.iter().map(|(unit, rate)| [unit.to_string(), rate.to_string()]);
             let launch = roofs.launch_s.map(|time| ["launch".to_owned(), time.to_string()]);
-            let headings = ["kernel", "variant", "unit", ">shapes", ">worst fit"];
+            let headings = ["kernel", "variant", "unit", ">shapes", ">worst fit", ">left out"];
             let kernels = table(headings, calibration.kernels.iter().map(kernel_row));
             let rates = table(["roof", ">measured"], rates.chain(launch));
             writeln!(f, "\n{}\n\n{rates}\n\n{kernels}\n", bandwidths(roofs))?;
@@ -59,7 +60,7 @@ fn same_place(a: (Level, Bytes), b: (Level, Bytes)) -> bool {
     a.0 == b.0 && a.1.get().abs_diff(b.1.get()) <= a.1.get().max(b.1.get()) / 8
 }
 
-fn kernel_row(one: &CalibratedKernel) -> [String; 5] {
+fn kernel_row(one: &CalibratedKernel) -> [String; 6] {
     let errors = one.shapes.iter().map(|shape| shape.measured_s / shape.fitted_s - 1.0);
     [
         one.kernel.family.to_string(),
@@ -67,5 +68,6 @@ fn kernel_row(one: &CalibratedKernel) -> [String; 5] {
         one.kernel.unit.to_string(),
         one.shapes.len().to_string(),
         signed_percent(errors.max_by(|a, b| a.abs().total_cmp(&b.abs()))),
+        or_dash(one.left_out_error().map(|error| format!("{:.1}%", error * 100.0))),
     ]
 }

@@ -5,9 +5,10 @@ use std::fmt;
 
 use super::cells::{on_threads, or_dash, percent, signed_percent};
 use super::table::table;
-use crate::device::{Calibration, Level};
+use crate::device::Level;
 use crate::format::Format;
-use crate::gate::{CaseResult, Outcome, RoofDrift, Run, Summary, Verdict, is_steady};
+use crate::gate::{CaseResult, Finding, Outcome, Run, Summary, Verdict, is_steady};
+use crate::model::Calibration;
 use crate::timing::median;
 
 /// The figures of the case and, unless it passed, the reason.
@@ -33,10 +34,9 @@ impl fmt::Display for CaseResult {
     }
 }
 
-impl fmt::Display for RoofDrift {
+impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let finding = self.reason.as_deref().unwrap_or("holds");
-        write!(f, "{}: the roof {} {finding}", self.verdict, self.roof)
+        write!(f, "{}: {}", self.verdict, self.text)
     }
 }
 
@@ -73,6 +73,10 @@ impl Run {
     pub(super) fn reasons(&self) -> String {
         let others = self.cases().iter().filter(|case| case.verdict != Verdict::Pass);
         others.map(|case| format!("{}\n  {case}\n\n", case.name)).collect()
+    }
+
+    pub(super) fn line_of_questions(&self) -> String {
+        format!("questions: {}", self.questions())
     }
 
     /// How many cases a baseline held, if there was one.
@@ -117,8 +121,8 @@ impl Run {
         }
 
         lines.extend(self.coverage_of_baseline());
-        let open_roofs = self.roof_drifts.iter().filter(|roof| roof.verdict != Verdict::Pass);
-        lines.extend(open_roofs.map(RoofDrift::to_string));
+        let findings = self.findings().into_iter().filter(|one| one.verdict != Verdict::Pass);
+        lines.extend(findings.map(|one| one.to_string()));
         lines.extend(self.doubts().iter().map(|doubt| format!("no verdict: {doubt}")));
 
         let verdict = |subject: &dyn fmt::Display, outcome, counts: Summary| {
@@ -127,9 +131,11 @@ impl Run {
                 Outcome::Failed => "failed",
                 Outcome::NoVerdict => "has no verdict",
             };
-            let Summary { pass, fail, inconclusive, skipped, .. } = counts;
+            let Summary { pass, fail, inconclusive, skipped, known_miss, .. } = counts;
+            let known =
+                if known_miss > 0 { format!(", {known_miss} known miss") } else { String::new() };
             format!(
-                "{subject} {outcome}: {pass} pass, {fail} fail, {inconclusive} inconclusive, {skipped} skipped"
+                "{subject} {outcome}: {pass} pass, {fail} fail, {inconclusive} inconclusive, {skipped} skipped{known}"
             )
         };
         if formats.len() > 1 {
@@ -139,6 +145,7 @@ impl Run {
                     .map(|(format, counts)| verdict(format, counts.outcome(self.rules), *counts)),
             );
         }
+        lines.push(self.line_of_questions());
         let mut line = verdict(&self.device.id, self.outcome(), self.summary);
         let judged = || self.cases().iter().filter(|case| case.verdict != Verdict::Skipped);
         let errors = || judged().filter_map(|case| Some(case.error?.abs() * 100.0));

@@ -1,9 +1,12 @@
 //! One timed sample.
 
+use serde::{Deserialize, Serialize};
+
 use crate::units::Seconds;
 
 /// Why a sample says nothing about its kernel. None of these looks at the sample's own time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Disturbance {
     /// A thread lost its core.
     Preempted,
@@ -23,5 +26,8 @@ pub(crate) struct Sample {
     pub time: Seconds,
     /// The device's clock during the sample, where it can be read.
     pub clock_hz: Option<f64>,
+    /// On a CPU, how slowly the core issued instructions just before and after the sample, in a
+    /// unit of the backend's own. It rises while another hardware thread uses the core.
+    pub issue_ratio: Option<f64>,
     pub disturbance: Option<Disturbance>,
 }

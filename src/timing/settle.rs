@@ -93,7 +93,10 @@ mod tests {
         let mut warm_up = WarmUp::new(earlier);
         while warm_up.settled().is_none() && !warm_up.is_overdue() {
             let time = Seconds::new(call_s(warm_up.elapsed_s()));
-            warm_up.add(Sample { time, clock_hz: None, disturbance: None }, time.get());
+            warm_up.add(
+                Sample { time, clock_hz: None, issue_ratio: None, disturbance: None },
+                time.get(),
+            );
         }
         (warm_up.settled(), warm_up.elapsed_s())
     }

@@ -1,10 +1,13 @@
 //! Order statistics. Times have long tails, so nothing here assumes a distribution.
 
-/// The chance that the true median lies outside an [`Estimate`]'s interval.
+/// The chance that the true median ever lies outside an [`Estimate`]'s interval, however often that
+/// is looked at as values are added.
 const INTERVAL_RISK: f64 = 0.01;
+/// Fewer values say too little of their median.
+const FEWEST_VALUES: usize = 8;
 
 /// The value that `share` of the values lie below, or `None` of no values.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
+pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
     let values = sorted(values);
     let place = values.len().checked_sub(1)? as f64 * share;
     let (below, above) = (values[place.floor() as usize], values[place.ceil() as usize]);
@@ -13,6 +16,14 @@ pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Opt
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     quantile(values, 0.5)
+}
+
+/// The mean of the middle half: nearly as steady as a mean, and deaf to the tails.
+pub(super) fn midmean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let values = sorted(values);
+    let tail = (values.len() + 1) / 4;
+    let middle = &values[tail..values.len() - tail];
+    (!middle.is_empty()).then(|| middle.iter().sum::<f64>() / middle.len() as f64)
 }
 
 fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
@@ -30,20 +41,25 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    /// `None` of fewer than 8 values, whose whole range is not yet a 99% interval.
+    /// `None` of fewer than 8 values. Of up to 10 the interval has no ends.
+    ///
+    /// The interval is a confidence sequence (Robbins, 1970). With `k` of `n` values on one side of
+    /// the true median, `2^n k! (n - k)! / (n + 1)!` is a martingale that starts at 1, so by Ville's
+    /// inequality it ever reaches `1 / risk` with a chance of at most `risk`.
     pub(crate) fn of(values: &[f64]) -> Option<Self> {
         let values = sorted(values.iter().copied());
-        let count = values.len();
-        // The number of values below the true median is binomial with p = 1/2.
-        let mut chance = 0.5f64.powi(count as i32);
-        let (mut tail, mut rank) = (chance, 0);
-        while 2.0 * tail <= INTERVAL_RISK {
+        let count = Some(values.len()).filter(|count| *count >= FEWEST_VALUES)?;
+        let mut log_evidence = count as f64 * 2f64.ln() - (count as f64 + 1.0).ln();
+        let mut rank = 0;
+        while log_evidence >= -INTERVAL_RISK.ln() {
             rank += 1;
-            chance *= (count + 1 - rank) as f64 / rank as f64;
-            tail += chance;
+            log_evidence += (rank as f64 / (count + 1 - rank) as f64).ln();
         }
-        let low = values[rank.checked_sub(1)?];
-        Some(Self { low, high: values[count - rank], median: median(values)? })
+        let (low, high) = match rank {
+            0 => (f64::NEG_INFINITY, f64::INFINITY),
+            _ => (values[rank - 1], values[count - rank]),
+        };
+        Some(Self { low, high, median: median(values)? })
     }
 }
 
@@ -70,16 +86,28 @@ mod tests {
     use super::*;
     use rstest::rstest;
 
-    /// The ranks are those of the sign test's table at a two-sided 1%.
+    /// Worked with exact fractions: the least `k` for which 2^n k! (n - k)! / (n + 1)! is under 100.
     #[rstest]
     #[case(7, None)]
-    #[case(8, Some((1.0, 4.5, 8.0)))]
-    #[case(12, Some((2.0, 6.5, 11.0)))]
-    #[case(30, Some((8.0, 15.5, 23.0)))]
-    #[case(100, Some((37.0, 50.5, 64.0)))]
-    fn the_interval_is_the_sign_tests(#[case] count: u32, #[case] right: Option<(f64, f64, f64)>) {
+    #[case(10, Some((f64::NEG_INFINITY, 5.5, f64::INFINITY)))]
+    #[case(11, Some((1.0, 6.0, 11.0)))]
+    #[case(30, Some((6.0, 15.5, 25.0)))]
+    #[case(100, Some((32.0, 50.5, 69.0)))]
+    fn the_interval_is_robbinss(#[case] count: u32, #[case] right: Option<(f64, f64, f64)>) {
         let values: Vec<f64> = (1..=count).rev().map(f64::from).collect();
         assert_eq!(Estimate::of(&values).map(|found| (found.low, found.median, found.high)), right);
+    }
+
+    #[test]
+    fn the_interval_holds_however_often_it_is_looked_at() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let ever_misses = |_: &u32| {
+            let values = Vec::from_iter((0..150).map(|_| random.f64() - 0.5));
+            let looks =
+                (8..=values.len()).step_by(3).filter_map(|count| Estimate::of(&values[..count]));
+            looks.into_iter().any(|look| look.low > 0.0 || look.high < 0.0)
+        };
+        assert!((0..1000).filter(ever_misses).count() <= 10);
     }
 
     #[test]

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use super::indices::IndexCopies;
 use super::isa::InstructionSet;
+use super::kernels::Cores;
+use super::plateau::measured_plateau;
 use super::pools::Pools;
 use super::prepared::Prepared;
 use super::probes::Probes;
@@ -22,13 +24,13 @@ use crate::timing::Sample;
 use crate::units::Bytes;
 
 /// Raised whenever a kernel's speed changes, so that older profiles are refused.
-const KERNEL_VERSION: u32 = 5;
+const KERNEL_VERSION: u32 = 6;
 
 /// A pool is this many times the caches. With less than 3, a part of it stays cached.
 const COLD_CACHE_MULTIPLE: usize = 4;
 const LEAST_COLD_CACHE_MULTIPLE: usize = 3;
-/// The least allows for a system cache that Linux does not list. The most keeps a default run
-/// under 1.5 GB where a virtual machine reports the whole cache of a large host.
+/// The least allows for a system cache that Linux does not list. Past the most, the reported caches
+/// are likely those of a whole host, and the size is measured.
 const COLD_BYTES: std::ops::RangeInclusive<usize> = 64 << 20..=256 << 20;
 /// A pool rotates through at most this share of the free memory, and at least a mebibyte.
 const COLD_SHARE_OF_MEMORY: usize = 8;
@@ -40,6 +42,7 @@ pub(super) struct Cpu {
     set: InstructionSet,
     topology: Topology,
     cpus: Vec<usize>,
+    cores: Cores,
     workers: Workers,
     probes: Probes,
     pools: Pools,
@@ -52,18 +55,13 @@ impl Cpu {
         let caches = topology.cache_bytes(&cpus);
         let cached: usize = caches.iter().sum();
         let cold = cold_bytes(cached, host_memory::available());
-        let warning = (cold < LEAST_COLD_CACHE_MULTIPLE * cached).then(|| {
-            let [cold, cached] = [cold, cached].map(|bytes| Bytes::new(bytes as u64));
-            format!(
-                "pools of {cold} may stay partly in {cached} of cache, and read faster than DRAM"
-            )
-        });
         Ok(Self {
             workers: Workers::new(&cpus)?,
             probes: Probes::new(set, cpus.len(), caches, cold),
             pools: Pools::new(cold, cpus.len()),
+            cores: Cores { threads: cpus.len(), caches: topology.caches(&cpus) },
             prepared: Vec::new(),
-            warnings: warning.into_iter().collect(),
+            warnings: Vec::new(),
             set,
             topology,
             cpus,
@@ -72,7 +70,7 @@ impl Cpu {
 
     fn program(&self, kernel: &Kernel, workload: &Workload) -> Result<Box<dyn Program>> {
         if !kernel.variant.starts_with(PEER_PREFIX) {
-            return kernels::program(self.set, self.cpus.len(), kernel, workload);
+            return kernels::program(self.set, self.cores, kernel, workload);
         }
         let mut peers = peers::peers(workload, &self.cpus)?.into_iter();
         let peer = peers.find(|(name, _)| kernel.variant[PEER_PREFIX.len()..] == *name);
@@ -83,8 +81,11 @@ impl Cpu {
 
 fn cold_bytes(cache_bytes: usize, free: Bytes) -> usize {
     let wanted = (COLD_CACHE_MULTIPLE * cache_bytes).clamp(*COLD_BYTES.start(), *COLD_BYTES.end());
-    let affordable = usize::try_from(free.get()).unwrap_or(usize::MAX) / COLD_SHARE_OF_MEMORY;
-    wanted.min(affordable).max(1 << 20)
+    wanted.min(affordable_bytes(free)).max(1 << 20)
+}
+
+fn affordable_bytes(free: Bytes) -> usize {
+    usize::try_from(free.get()).unwrap_or(usize::MAX) / COLD_SHARE_OF_MEMORY
 }
 
 fn check_free(bytes: u128, what: impl std::fmt::Display) -> Result<()> {
@@ -110,6 +111,8 @@ impl Backend for Cpu {
         let mut state = DeviceState {
             id: "cpu".to_owned(),
             name: self.topology.name(),
+            model: self.topology.model(),
+            datasheet: None,
             class: self.set.class(),
             size: DeviceSize::Cpu,
             threads: Some(self.cpus.len()),
@@ -126,7 +129,7 @@ impl Backend for Cpu {
     }
 
     fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
-        let variants = |family: &Family| kernels::variants(self.set, self.cpus.len(), *family);
+        let variants = |family: &Family| kernels::variants(self.set, self.cores, *family);
         Ok(families.iter().flat_map(variants).collect())
     }
 
@@ -134,6 +137,27 @@ impl Backend for Cpu {
         let named =
             |(name, _)| Kernel { variant: format!("{PEER_PREFIX}{name}"), ..kernel.clone() };
         Ok(peers::peers(workload, &self.cpus)?.into_iter().map(named).collect())
+    }
+
+    fn size_pools(&mut self) -> Result<()> {
+        let (caches, free) = (self.topology.cache_bytes(&self.cpus), host_memory::available());
+        let cached: usize = caches.iter().sum();
+        let (enough, mut cold) = (LEAST_COLD_CACHE_MULTIPLE * cached, cold_bytes(cached, free));
+        let most = enough.next_power_of_two().min(affordable_bytes(free));
+        if cold < enough && 2 * cold <= most {
+            cold = cold.max(measured_plateau(self.set, *COLD_BYTES.start(), most)?);
+            self.probes = Probes::new(self.set, self.cpus.len(), caches, cold);
+            self.pools = Pools::new(cold, self.cpus.len());
+        }
+        // A plateau shows only where a larger working set is no slower.
+        let is_unproven = cold < enough && 2 * cold > most;
+        let [cold, cached] = [cold, cached].map(|bytes| Bytes::new(bytes as u64));
+        self.warnings = Vec::from_iter(is_unproven.then(|| {
+            format!(
+                "memory allows pools of only {cold}, which may stay partly in {cached} of cache"
+            )
+        }));
+        Ok(())
     }
 
     fn probes(&self) -> Vec<Probe> {
@@ -144,7 +168,7 @@ impl Backend for Cpu {
         // Refused first by a count that cannot overflow, as the sizes of its buffers might.
         let footprint = u128::from(workload.footprint().get());
         check_free(footprint.saturating_sub(self.pools.held()), format_args!("`{workload}`"))?;
-        let variants = kernels::variants(self.set, self.cpus.len(), workload.family());
+        let variants = kernels::variants(self.set, self.cores, workload.family());
         let Some(kernel) = Kernel::select(&variants, workload) else { return Ok(()) };
         let program = self.program(kernel, workload)?;
         let needs = program.needs();

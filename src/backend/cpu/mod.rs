@@ -9,11 +9,13 @@ mod indices;
 mod isa;
 mod kernels;
 mod peers;
+mod plateau;
 mod pools;
 mod prepared;
 mod probes;
 mod program;
 mod self_test;
+mod sharing;
 mod stopwatch;
 mod system;
 #[cfg(test)]
@@ -24,9 +26,11 @@ mod workers;
 use std::path::Path;
 
 use super::Backend;
+use crate::device::Caches;
 use crate::error::{Error, Result};
 use device::Cpu;
 use isa::InstructionSet;
+pub(crate) use sharing::issue_ratio;
 pub(crate) use stopwatch::{Reading, ThreadWatch};
 pub(crate) use system::prefer_huge_pages;
 use topology::Topology;
@@ -47,6 +51,12 @@ pub(crate) fn open(threads: usize) -> Result<Box<dyn Backend>> {
 /// thread shares its arithmetic units, so it would raise no roof.
 pub(crate) fn available_threads() -> usize {
     this_machine().cores().min(parallelism())
+}
+
+/// Those of the core that a one-thread kernel runs on.
+pub(crate) fn caches_of_best_core() -> Caches {
+    let topology = this_machine();
+    topology.caches(&topology.cpus()[..1])
 }
 
 /// Keeps the calling thread, for the rest of its life, where a one-thread kernel would run.

@@ -3,7 +3,7 @@
 use super::indices::IndexCopies;
 use super::pools::Pools;
 use super::program::{Needs, Operands, Program};
-use super::stopwatch;
+use super::stopwatch::{self, Glances};
 use super::workers::Workers;
 use crate::error::Result;
 use crate::timing::Sample;
@@ -51,17 +51,21 @@ impl Prepared {
         }
         pools.move_scratch();
         let mut turns = (0..calls as usize).cycle();
-        let mut call = |on: &mut Workers| {
+        let mut call = |on: &mut Workers, mut glances: Option<&mut Glances>| {
             let turn = turns.next().unwrap_or(0);
             for (program, needs, copies) in self.order.iter().map(|index| &self.programs[*index]) {
                 let operands = Operands { indices: copies.of_call(turn), ..pools.take(needs) };
                 // SAFETY: the copies were just grown, and the caller vouches for the rest.
-                unsafe { program.call(&operands, on) }
+                unsafe { program.call(&operands, on) };
+                if let Some(glances) = glances.as_mut().filter(|_| self.order.len() > 1) {
+                    glances.take_if_due(on);
+                }
             }
         };
         if self.programs.iter().any(|(program, ..)| program.is_timed_warm()) {
-            call(workers);
+            call(workers, None);
         }
+        let call = |on: &mut Workers, glances: &mut Glances| call(on, Some(glances));
         let Some(team) = self.programs[0].0.team() else {
             return Ok(stopwatch::sample(workers, None, calls, call));
         };

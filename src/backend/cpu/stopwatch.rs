@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::peers::Team;
+use super::sharing::issue_ratio;
 use super::system::{thread_cpu_time, thread_waits};
 use super::workers::Workers;
 use crate::timing::{Disturbance, Sample};
@@ -53,33 +54,62 @@ impl ThreadWatch {
     }
 }
 
+/// Looks at the cores between the kernels of a long step, in which a neighbour may come and go.
+pub(super) struct Glances {
+    last: Instant,
+    /// It is left out of the sample.
+    spent: Duration,
+    ratios: Vec<f64>,
+}
+
+impl Glances {
+    const SPACING: Duration = Duration::from_millis(2);
+
+    pub(super) fn take_if_due(&mut self, workers: &mut Workers) {
+        let now = Instant::now();
+        if now - self.last >= Self::SPACING {
+            self.ratios.push(highest_ratio(&read_each(workers, None)));
+            self.last = Instant::now();
+            self.spent += self.last - now;
+        }
+    }
+}
+
+/// A call ends when its slowest thread does.
+fn highest_ratio(readings: &[(Reading, f64)]) -> f64 {
+    readings.iter().map(|(_, ratio)| *ratio).fold(0.0, f64::max)
+}
+
 /// One sample of `calls` calls of `call`, which runs on the workers unless it has a team.
 pub(super) fn sample(
     workers: &mut Workers,
     team: Option<&Team>,
     calls: u32,
-    mut call: impl FnMut(&mut Workers),
+    mut call: impl FnMut(&mut Workers, &mut Glances),
 ) -> Sample {
     let starts = read_each(workers, team);
     let start = Instant::now();
-    (0..calls).for_each(|_| call(workers));
-    let elapsed = start.elapsed();
-    let preempted = read_each(workers, team)
-        .iter()
-        .zip(starts)
-        .any(|(end, start)| end.was_preempted_since(start));
+    let mut glances = Glances { last: start, spent: Duration::ZERO, ratios: Vec::new() };
+    (0..calls).for_each(|_| call(workers, &mut glances));
+    let elapsed = start.elapsed() - glances.spent;
+    let ends = read_each(workers, team);
+    let threads = || ends.iter().zip(&starts);
+    let preempted = threads().any(|((end, _), (start, _))| end.was_preempted_since(*start));
+    let ratios = [glances.ratios, vec![highest_ratio(&starts), highest_ratio(&ends)]].concat();
     Sample {
         time: Seconds::new(elapsed.as_secs_f64() / f64::from(calls.max(1))),
         clock_hz: None,
+        issue_ratio: Some(ratios.iter().sum::<f64>() / ratios.len() as f64),
         disturbance: preempted.then_some(Disturbance::Preempted),
     }
 }
 
-fn read_each(workers: &mut Workers, team: Option<&Team>) -> Vec<Reading> {
-    let slots: Vec<Mutex<Option<Reading>>> =
+/// Each thread's clocks and its [`issue_ratio`].
+fn read_each(workers: &mut Workers, team: Option<&Team>) -> Vec<(Reading, f64)> {
+    let slots: Vec<Mutex<Option<(Reading, f64)>>> =
         (0..workers.count()).map(|_| Mutex::default()).collect();
     let read = |thread: usize| {
-        let reading = Reading::now();
+        let reading = (Reading::now(), issue_ratio());
         if let Ok(mut slot) = slots[thread].lock() {
             *slot = Some(reading);
         }

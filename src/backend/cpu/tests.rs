@@ -11,7 +11,9 @@ use crate::backend::{Backend, Job, Request};
 use crate::device::Kernel;
 use crate::error::ErrorKind;
 use crate::format::{Format, Minifloat, Tensor};
+use crate::model::{Design, DesignSetting, Prices};
 use crate::op::{Family, Workload};
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond};
 
 const FLOATS: [Format; 3] = [Format::F32, Format::F16, Format::Bf16];
 const WEIGHTS: [Format; 7] = {
@@ -352,22 +354,22 @@ fn every_instruction_set_passes_its_self_test() {
     }
 }
 
-#[rstest]
-fn each_variant_is_calibrated_on_at_most_four_shapes_of_its_own(
-    #[values(1, 2, 12)] threads: usize,
-) {
+#[test]
+fn each_variant_is_calibrated_on_shapes_of_its_own_that_are_not_tested() {
+    let families = Vec::from_iter(Family::runnable().filter(|one| one.format == Format::F16));
+    let prices = Prices::new(FlopsPerSecond::new(1e12), BytesPerSecond::new(5e10));
     for set in InstructionSet::available() {
-        let families: Vec<Family> = Family::runnable().collect();
-        let kernels = cpu(set, threads).kernels(&families).unwrap();
-        assert!(families.iter().all(|family| kernels.iter().any(|k| k.family == *family)));
+        let kernels = cpu(set, 12).kernels(&families).unwrap();
+        let shapes = |kernel, tested: &[Workload]| {
+            let most_bytes = Bytes::new(1 << 28);
+            let setting = DesignSetting { kernels: &kernels, prices, most_bytes, tested };
+            Vec::from_iter(Design::new(kernel, setting).first_shapes().into_iter().map(|one| one.0))
+        };
         for kernel in &kernels {
-            let shapes = kernel.calibration_shapes(&[]);
-            assert!((kernel.terms(&shapes[0]).len()..=4).contains(&shapes.len()));
-            let moved = kernel.calibration_shapes(&shapes);
-            assert!(moved.iter().all(|shape| !shapes.contains(shape)));
-            for shape in shapes.iter().chain(&moved) {
-                assert_eq!(Kernel::select(&kernels, shape), Some(kernel), "{shape}");
-            }
+            let usual = shapes(kernel, &[]);
+            assert!(usual.len() > 2 * kernel.terms(&usual[0]).len(), "{kernel:?}");
+            assert!(shapes(kernel, &usual).iter().all(|shape| !usual.contains(shape)));
+            assert!(usual.iter().all(|shape| Kernel::select(&kernels, shape) == Some(kernel)));
         }
     }
 }

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::device::Caches;
+use crate::units::Bytes;
+
 /// The first, second and third levels where the system lists no cache.
 const ASSUMED_CACHE_BYTES: [usize; 3] = [32 << 10, 512 << 10, 32 << 20];
 
@@ -42,9 +45,7 @@ impl Topology {
     }
 
     pub fn name(&self) -> String {
-        let info = fs::read_to_string(self.root.join("proc/cpuinfo")).unwrap_or_default();
-        let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-        model.map_or_else(|| format!("{} CPU", std::env::consts::ARCH), |m| m.1.trim().to_owned())
+        self.info("model name").unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH))
     }
 
     /// The data cache at each level, nearest first, that `cpus` have between them.
@@ -66,6 +67,27 @@ impl Topology {
             return vec![first * cpus.len(), second * cpus.len(), third];
         }
         levels.values().map(|caches| caches.values().sum()).collect()
+    }
+
+    /// Each thread's part of the nearest levels.
+    pub fn caches(&self, cpus: &[usize]) -> Caches {
+        let levels = self.cache_bytes(cpus);
+        let each =
+            |level: usize| Bytes::new((levels[level.min(levels.len() - 1)] / cpus.len()) as u64);
+        Caches { l1_bytes: each(0), l2_bytes: each(1) }
+    }
+
+    /// The maker's numbers for the design. Virtual machines give many designs one name.
+    pub fn model(&self) -> Option<String> {
+        const KEYS: [&str; 5] = ["vendor_id", "cpu family", "model", "CPU implementer", "CPU part"];
+        let numbers = Vec::from_iter(KEYS.into_iter().filter_map(|key| self.info(key)));
+        (!numbers.is_empty()).then(|| numbers.join(" "))
+    }
+
+    fn info(&self, key: &str) -> Option<String> {
+        let info = fs::read_to_string(self.root.join("proc/cpuinfo")).ok()?;
+        let mut entries = info.lines().filter_map(|line| line.split_once(':'));
+        entries.find(|(own, _)| own.trim() == key).map(|(_, value)| value.trim().to_owned())
     }
 
     /// One of a CPU's files, such as `cpufreq/scaling_governor`.

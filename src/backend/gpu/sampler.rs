@@ -96,6 +96,7 @@ impl Sampler {
             samples.push(Sample {
                 time: Seconds::new(elapsed.get() / f64::from(oldest.calls)),
                 clock_hz: after.clock_hz,
+                issue_ratio: None,
                 disturbance: disturbance(before, after, oldest.starved),
             });
             before = after;

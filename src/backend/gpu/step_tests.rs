@@ -64,7 +64,7 @@ impl Driver for Simulated {
         DeviceState {
             id: String::new(), name: String::new(), class: String::new(), size: DeviceSize::SmallGpu,
             threads: None, memory_bytes: MEMORY, settings: [].into(), readings: [].into(),
-            warnings: Vec::new(), emulated: false,
+            warnings: Vec::new(), model: None, datasheet: None, emulated: false,
         }
     }
 

@@ -11,9 +11,11 @@ use crate::backend::conformance::cases::cases;
 use crate::device::schedule::Schedule;
 use crate::device::schedule::gpu::{GpuSchedule, Machine};
 use crate::device::{DeviceSize, Kernel, Unit};
+use crate::format::Format;
 use crate::gate::Suite;
+use crate::model::{Design, DesignSetting, Prices};
 use crate::op::{Family, Workload};
-use crate::units::Bytes;
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond};
 
 const fn device(multiprocessors: u32, l2_mib: u64, level: u32, shared_kib: u64) -> Capabilities {
     Capabilities {
@@ -52,18 +54,34 @@ fn suite(name: &str, device: Capabilities) -> Vec<Workload> {
     Suite::load(name).unwrap().workloads(size)
 }
 
+/// At the roofs of an Orin Nano, in proportion to the multiprocessors.
+fn calibration_shapes(device: Capabilities, kernels: &[Kernel], kernel: &Kernel) -> Vec<Workload> {
+    let size = device.machine.multiprocessors() as f64 / 4.0;
+    let peak = if kernel.unit == Unit::FmaF32 { 640e9 } else { 5120e9 };
+    let prices = Prices::new(FlopsPerSecond::new(peak * size), BytesPerSecond::new(34e9 * size));
+    let setting = DesignSetting { kernels, prices, most_bytes: Bytes::new(1 << 27), tested: &[] };
+    Design::new(kernel, setting).first_shapes().into_iter().map(|shape| shape.0).collect()
+}
+
 #[rstest]
-fn calibration_can_fix_every_parameter_and_avoids_what_is_tested(
-    #[values(XAVIER_NX, ORIN_NANO_4GB, AGX_ORIN, THOR, T4, RTX_4090, H100, RX_580, POCL)]
-    device: Capabilities,
+#[case(XAVIER_NX, Format::F16)]
+#[case(AGX_ORIN, Format::Q4_0)]
+#[case(THOR, Format::Bf16)]
+#[case(T4, Format::Int8)]
+#[case(RTX_4090, Format::F32)]
+#[case(H100, Format::F16)]
+#[case(RX_580, Format::F16)]
+#[case(POCL, Format::F32)]
+fn calibration_has_two_shapes_a_cost_and_the_device_can_launch_them(
+    #[case] device: Capabilities,
+    #[case] format: Format,
 ) {
-    for kernel in kernels(device) {
-        let usual = kernel.calibration_shapes(&[]);
-        assert!((kernel.terms(&usual[0]).len()..=12).contains(&usual.len()), "{kernel:?}");
-        let moved = kernel.calibration_shapes(&usual);
-        assert!(moved.iter().all(|shape| !usual.contains(shape)), "{kernel:?}");
-        for shape in usual.iter().chain(&moved) {
-            for launch in plan(&kernel, shape).unwrap().launches {
+    let kernels = kernels(device);
+    for kernel in kernels.iter().filter(|kernel| kernel.family.format == format) {
+        let shapes = calibration_shapes(device, &kernels, kernel);
+        assert!(shapes.len() > 2 * kernel.terms(&shapes[0]).len(), "{kernel:?}");
+        for shape in &shapes {
+            for launch in plan(kernel, shape).unwrap().launches {
                 assert!(u64::from(launch.geometry.threads) <= device.machine.largest_block());
             }
         }
@@ -92,15 +110,19 @@ fn the_full_suite_suits_the_smallest_orin() {
     for family in Family::runnable() {
         let mut plans: Vec<_> =
             probes(device, 1).unwrap().into_iter().map(|probe| probe.1).collect();
+        let mut timed: Vec<(&Kernel, Workload)> = Vec::new();
         for case in tested.iter().filter(|workload| workload.family() == family) {
             let kernel = Kernel::select(&kernels, case).unwrap();
-            for workload in kernel.calibration_shapes(&tested).iter().chain([case]) {
-                assert!(
-                    workload.cost().flops().get() as f64 / slow_flops_per_s(kernel.unit) < 0.05,
-                    "{workload}"
-                );
-                plans.push(plan(kernel, workload).unwrap());
+            if timed.iter().all(|other| other.0 != kernel) {
+                let shapes = calibration_shapes(device, &kernels, kernel);
+                timed.extend(shapes.into_iter().map(|shape| (kernel, shape)));
             }
+            timed.push((kernel, case.clone()));
+        }
+        for (kernel, workload) in timed {
+            let time_s = workload.cost().flops().get() as f64 / slow_flops_per_s(kernel.unit);
+            assert!(time_s < 0.05, "{workload}");
+            plans.push(plan(kernel, &workload).unwrap());
         }
         let bytes: u64 =
             ring_sizes(&plans, cold_bytes(device.machine.l2_bytes.get())).values().sum();

@@ -94,6 +94,14 @@ impl Jetson {
             let real =
                 listed.with_clocks(sm_count, mhz(limits.gpu_max_hz), mhz(limits.memory_max_hz));
             state.readings.extend(datasheet_readings(&real));
+            // By what the mode allows, not by what the board has now, which may be held back.
+            let due = |mode: &PowerMode| {
+                let top_mhz = listed.at_top_clocks().gpu_mhz().unwrap_or(f64::INFINITY);
+                let gpu_mhz = mhz(mode.gpu_limit_hz).map(|limit| limit.min(top_mhz));
+                listed.with_clocks(sm_count, gpu_mhz, mhz(mode.memory_limit_hz)).datasheet()
+            };
+            state.datasheet =
+                limits.modes.current.as_ref().filter(|mode| mode.name.is_some()).map(due);
         }
         state.warnings.extend(self.warnings(&limits, listed.as_ref(), release.as_ref()));
     }

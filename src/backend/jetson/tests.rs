@@ -102,6 +102,8 @@ impl Board {
             settings: [].into(),
             readings: [].into(),
             warnings: Vec::new(),
+            model: None,
+            datasheet: None,
             emulated: false,
         };
         self.jetson().describe(sm_count, &mut state);

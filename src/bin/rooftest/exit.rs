@@ -26,6 +26,8 @@ impl From<Exit> for ExitCode {
 pub enum Failure {
     #[error(transparent)]
     Library(#[from] rooftest::Error),
+    #[error("ROOFTEST_REQUIRE names {0}: {1}")]
+    Required(String, rooftest::Error),
     /// Arguments that are each valid and do not go together.
     #[error("{0}")]
     Usage(String),
@@ -36,7 +38,7 @@ pub enum Failure {
 impl Failure {
     pub fn exit(&self) -> Exit {
         match self {
-            Failure::Library(error) => match error.kind() {
+            Failure::Library(error) | Failure::Required(_, error) => match error.kind() {
                 ErrorKind::Input => Exit::BadInput,
                 ErrorKind::Unavailable => Exit::NoVerdict,
                 _ => Exit::Failed,

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
+use crate::commands::destination::replace_stale_reports;
 use crate::output::Output;
 
 /// The roofline model as a test suite: kernel times must land within 15% of their predictions.
@@ -31,9 +32,16 @@ Start with `rooftest check`.
 Exit codes: 0 passed; 1 a check or a device failed; 2 bad arguments or input; 3 no verdict.";
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let given = Vec::from_iter(std::env::args_os());
+    let arguments = Arguments::try_parse_from(&given).unwrap_or_else(|error| {
+        if error.use_stderr() {
+            replace_stale_reports(&given);
+        }
+        error.exit()
+    });
     let exit = arguments.command.run(&Output::new(arguments.json)).unwrap_or_else(|failure| {
         output::note(format_args!("error: {failure}"));
+        replace_stale_reports(&given);
         failure.exit()
     });
     exit.into()

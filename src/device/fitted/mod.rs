@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::spec::StoredSpec;
+use super::{check_costs, usual_overlap};
 use crate::error::{Error, Result};
 use crate::op::{Family, Workload};
 use crate::units::{Flops, Seconds};
@@ -31,6 +32,8 @@ pub(crate) struct FittedFamily {
     pub most_flops: Flops,
     /// The seconds that one of each cost term takes, by the term's name.
     pub seconds_per: BTreeMap<String, f64>,
+    #[serde(default = "usual_overlap")]
+    pub overlap: f64,
     pub shapes: Vec<FittedShape>,
 }
 
@@ -48,7 +51,7 @@ impl Fitted {
         self.families.iter().find(|one| one.family == family)
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         if self.families.is_empty() {
             return Err(Error::input("`families` is empty"));
         }
@@ -77,7 +80,7 @@ impl FittedFamily {
             return Err(Error::input("every `weight` must be a number"));
         }
         let terms = machine.terms(&first.workload);
-        super::calibration::check_costs(&self.seconds_per, &terms)?;
+        check_costs(&self.seconds_per, self.overlap, &terms)?;
         let names = Vec::from_iter(keys(&first.workload).iter().map(|key| key.name));
         if let Some(name) = self.range.keys().find(|name| !names.contains(&name.as_str())) {
             return Err(Error::unknown("key", name, names).context("range"));

@@ -4,9 +4,8 @@
 //! as a share of the datasheet's roofs, which decides what the timings leave open.
 
 use crate::device::Role::{self, Compute, Latency, Memory, Serial};
-use crate::device::{Spec, Term};
+use crate::device::{Basis, Level, Spec, Term};
 use crate::op::{Attention, Matmul, Shape, Spmm, Workload};
-use crate::units::{BytesPerSecond, FlopsPerSecond};
 
 /// Up to this many rows, libraries leave their tiled kernel for one that streams the weights.
 const MOST_NARROW_ROWS: u64 = 8;
@@ -41,29 +40,21 @@ const USUAL_STEP_S: f64 = 3e-10;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Machine {
     sms: f64,
-    bandwidth: BytesPerSecond,
 }
 
-/// Terms, each with the seconds that one of it usually takes.
-struct Costs {
-    terms: Vec<Term>,
-    usual_s: Vec<f64>,
-    byte_s: f64,
-    flop_s: f64,
-}
+struct Costs(Vec<Term>);
 
 impl Costs {
     fn timed(&mut self, name: &'static str, role: Role, amount: f64, usual_s: f64) {
-        self.terms.push(Term::new(name, role, amount));
-        self.usual_s.push(usual_s);
+        self.0.push(Term::new(name, role, Basis::Seconds(usual_s), amount));
     }
 
     fn bytes(&mut self, name: &'static str, role: Role, bytes: f64, usual_share: f64) {
-        self.timed(name, role, bytes, usual_share * self.byte_s);
+        self.0.push(Term::new(name, role, Basis::Bytes(Level::Dram, usual_share), bytes));
     }
 
     fn flops(&mut self, name: &'static str, flops: f64, usual_share: f64) {
-        self.timed(name, Compute, flops, usual_share * self.flop_s);
+        self.0.push(Term::compute(name, Basis::Flops(usual_share), flops));
     }
 }
 
@@ -91,22 +82,12 @@ fn input_bytes(workload: &Workload) -> (f64, f64) {
 impl Machine {
     /// Without a count of multiprocessors there are no waves, as on a device that has one.
     pub(crate) fn of(spec: &Spec) -> Self {
-        Self { sms: f64::from(spec.sms().unwrap_or(1)), bandwidth: spec.bandwidth() }
+        Self { sms: f64::from(spec.sms().unwrap_or(1)) }
     }
 
     /// The same names in the same order for every workload of an operator.
     pub(crate) fn terms(&self, workload: &Workload) -> Vec<Term> {
-        self.costs(workload, 0.0).terms
-    }
-
-    /// The seconds that one of each term takes on a usual device with these roofs.
-    pub(crate) fn usual_costs(&self, workload: &Workload, peak: FlopsPerSecond) -> Vec<f64> {
-        self.costs(workload, 1.0 / peak.get()).usual_s
-    }
-
-    fn costs(&self, workload: &Workload, flop_s: f64) -> Costs {
-        let byte_s = 1.0 / self.bandwidth.get();
-        let mut costs = Costs { terms: Vec::new(), usual_s: Vec::new(), byte_s, flop_s };
+        let mut costs = Costs(Vec::new());
         let output_bytes = workload.output().bytes().unwrap_or_default().get() as f64;
         costs.timed("launches", Serial, 1.0, USUAL_LAUNCH_S);
         costs.timed("floor", Latency, 1.0, USUAL_FLOOR_S);
@@ -121,7 +102,7 @@ impl Machine {
             Shape::Spmm(shape) => sparse(&mut costs, workload, shape),
             Shape::Elementwise(_) => {}
         }
-        costs
+        costs.0
     }
 
     fn product(&self, costs: &mut Costs, workload: &Workload, shape: Matmul) {

@@ -10,13 +10,12 @@ pub(crate) mod scripted;
 use serde::{Deserialize, Serialize};
 
 use super::Term;
-use crate::op::{Family, Shape, Workload};
+use crate::op::Workload;
 use crate::units::Seconds;
 
-/// Raise it when a schedule's keys or its terms change so that a stored one no longer reads. A
-/// profile of another revision then loses those kernels, and is not refused as damaged. A new key
-/// with a default needs none. A key or a term that changes its meaning must take a new name.
-pub(super) const REVISION: u32 = 1;
+/// Raise it when a schedule's keys or its terms change. A profile of another revision then has its
+/// costs fitted anew to the times that it holds, and is not refused as damaged.
+pub(crate) const REVISION: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "device", rename_all = "snake_case")]
@@ -32,10 +31,6 @@ pub(crate) trait Costs {
     fn rank(&self, workload: &Workload) -> Option<f64>;
 
     fn terms(&self, workload: &Workload) -> Vec<Term>;
-
-    /// At most 4 on a CPU and 12 on a GPU. Each `nudge` above 0 gives the same number of
-    /// shapes, every one a little different from what any other nudge gives.
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape>;
 
     fn is_large(&self, workload: &Workload) -> bool;
 }

@@ -1,6 +1,7 @@
 //! A device's datasheet, in one of its power modes.
 
 mod catalog;
+mod datasheet;
 mod sheet;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub(crate) use self::datasheet::{Datasheet, RatedRoof};
 use self::sheet::{Figure, Mode, Sheet, Whole};
 use super::{Level, Unit};
 use crate::error::{Error, Result};

@@ -73,6 +73,8 @@ pub(super) struct Sheet {
     pub flops_per_sm_clock: BTreeMap<Unit, Figure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_us: Option<Figure>,
+    #[serde(default, skip_serializing_if = "Healthy::is_unknown")]
+    pub healthy: Healthy,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_mode: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -87,6 +89,38 @@ pub(super) struct LevelSheet {
     pub size_mib: Option<Figure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_gb_s: Option<Figure>,
+}
+
+/// What a healthy device is known to reach, in any of its modes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Healthy {
+    /// Of the mode's bandwidth.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth_share: Option<Figure>,
+    /// Where the GPU's clock limits the bandwidth too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_gpu_clock: Option<Figure>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub peak_share: BTreeMap<Unit, Figure>,
+}
+
+impl Healthy {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn check(&self, sheet: &Sheet) -> Result<()> {
+        let mut shares = self.bandwidth_share.iter().chain(self.peak_share.values());
+        require(shares.all(|share| share.0 <= 1.0), "a share is at most 1, such as 0.93")?;
+        require(
+            self.bytes_per_gpu_clock.is_none()
+                || (self.bandwidth_share.is_some() && sheet.gpu_mhz.is_some()),
+            "`bytes_per_gpu_clock` needs `bandwidth_share`, and the device's `gpu_mhz`",
+        )?;
+        self.peak_share.keys().try_for_each(|unit| {
+            require(sheet.units().any(|own| own == *unit), format!("`{unit}` has no peak"))
+        })
+    }
 }
 
 /// A power mode. What it leaves out is as the whole device has it.
@@ -123,6 +157,7 @@ impl Sheet {
             "levels.dram: main memory is given by `bandwidth_gb_s` and `memory_gib`",
         )?;
         self.check_peaks()?;
+        self.healthy.check(self).map_err(|error| error.context("healthy"))?;
         for (index, mode) in self.modes.iter().enumerate() {
             let checked = self.check_mode(mode, &self.modes[..index]);
             checked.map_err(|error| error.context(format!("modes[{index}]")))?;

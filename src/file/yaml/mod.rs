@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 const NEWEST_SCHEMA: u32 = 1;
 
 /// A map whose keys are another program's names, so that `w` and `W` are two keys.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ExactKeys<M>(pub M);
 
 /// Reads a file, in whatever encoding it was saved, as [`parse_yaml`] reads text.

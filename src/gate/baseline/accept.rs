@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Baseline, Identity, Reviewed, case_key, is_steady, roofs};
+use super::{Baseline, Figure, Identity, Reviewed, case_key, is_steady};
 use crate::error::{Error, Result};
-use crate::file::ExactKeys;
-use crate::gate::{Run, Verdict};
+use crate::gate::roofs::{self, DRAM_PREFIX};
+use crate::gate::{CaseResult, Run, Verdict};
 use crate::timing::median;
 
 /// A figure within this share of the old one stays as it was, so that a diff shows what changed.
@@ -15,71 +15,78 @@ const UNCHANGED: f64 = 0.05;
 type Seen = BTreeMap<String, Vec<f64>>;
 
 impl Baseline {
-    /// Takes in the figures of these runs, as medians where several are of one device. Other
-    /// devices, and cases that the runs lack, stay as they are. Returns a line for each change.
+    /// Takes in the figures of these runs, as medians with their spread where several are of one
+    /// device. Other devices, and cases that the runs lack, stay as they are. Returns a line for each change.
     ///
     /// A case that did not pass is left out, unless the old baseline was all that it failed.
     pub fn accept(&mut self, runs: &[Run]) -> Result<Vec<String>> {
-        let mut by_device = BTreeMap::<Identity, Vec<&Run>>::new();
-        runs.iter()
-            .for_each(|run| by_device.entry(Identity::of(&run.device)).or_default().push(run));
-        let (mut devices, mut changes) = (self.devices.clone(), Vec::new());
-        for (device, runs) in by_device {
-            let known = devices.iter().position(|one| one.device == device);
-            let mut reviewed =
-                known.map_or_else(|| Reviewed::empty(device), |at| devices.remove(at));
-            let own = reviewed.accept(&runs).map_err(|error| error.context(&reviewed.device))?;
+        self.take_in(runs, false)
+    }
+
+    /// The same, and a case that missed only its prediction becomes a known miss, with its error.
+    pub fn accept_with_misses(&mut self, runs: &[Run]) -> Result<Vec<String>> {
+        self.take_in(runs, true)
+    }
+
+    fn take_in(&mut self, runs: &[Run], with_misses: bool) -> Result<Vec<String>> {
+        let (mut next, mut changes) = (self.clone(), Vec::new());
+        for (device, runs) in by_device(runs) {
+            let known = next.position(&device).map(|at| next.devices.remove(at));
+            let mut reviewed = Reviewed { device, ..known.unwrap_or_default() };
+            let own = reviewed
+                .accept(&runs, with_misses)
+                .map_err(|error| error.context(&reviewed.device))?;
             changes.extend(own.iter().map(|change| format!("{}: {change}", reviewed.device)));
-            devices.push(reviewed);
+            next.devices.push(reviewed);
         }
-        devices.sort_by(|a, b| a.device.cmp(&b.device));
-        self.devices = devices;
+        next.devices.sort_by(|a, b| a.device.cmp(&b.device));
+        *self = next;
         Ok(changes)
     }
 }
 
-impl Reviewed {
-    fn empty(device: Identity) -> Self {
-        let (settings, bandwidth_gb_s, peak_gflop_s, shares) = Default::default();
-        Self { device, settings, bandwidth_gb_s, peak_gflop_s, percent_of_roof: ExactKeys(shares) }
-    }
+pub(super) fn by_device(runs: &[Run]) -> BTreeMap<Identity, Vec<&Run>> {
+    let mut devices = BTreeMap::<Identity, Vec<&Run>>::new();
+    runs.iter().for_each(|run| devices.entry(Identity::of(&run.device)).or_default().push(run));
+    devices
+}
 
-    fn accept(&mut self, runs: &[&Run]) -> Result<Vec<String>> {
-        if runs.iter().any(|run| run.conclusive_share() < 0.5) {
+fn see(seen: &mut Seen, key: &str, value: f64) {
+    if value.is_finite() && value > 0.0 {
+        seen.entry(key.to_owned()).or_default().push(value);
+    }
+}
+
+impl Reviewed {
+    fn accept(&mut self, runs: &[&Run], with_misses: bool) -> Result<Vec<String>> {
+        if runs.iter().any(|run| run.summary.conclusive_share() < 0.5) {
             return Err(Error::input(
                 "under half of a run's cases were conclusive, so its figures cannot be trusted",
             ));
         }
-        let [mut bandwidths, mut peaks, mut shares]: [Seen; 3] = Default::default();
-        let see = |seen: &mut Seen, key: &str, value: f64| {
-            if value.is_finite() && value > 0.0 {
-                seen.entry(key.to_owned()).or_default().push(value);
+        let cases = || runs.iter().flat_map(|run| run.cases());
+        let (mut unshared, mut shares, mut left_out) = (Seen::new(), Seen::new(), BTreeMap::new());
+        for case in cases().filter(|case| is_steady(case.threads)) {
+            let key = case_key(&case.name);
+            if !(case.is_reviewable() || (with_misses && case.only_mispredicted)) {
+                left_out.insert(key, case.verdict);
+                continue;
             }
-        };
-        let calibrations = runs.iter().flat_map(|run| &run.calibrations);
-        for one in calibrations.filter(|one| is_steady(one.device.threads)) {
-            for (seen, found) in
-                [&mut bandwidths, &mut peaks].into_iter().zip(roofs::named(&one.roofs))
-            {
-                found.iter().for_each(|(name, value)| see(seen, name, *value));
-            }
+            case.roof_fraction.iter().for_each(|share| see(&mut shares, key, share * 100.0));
+            case.unshared_roof_fraction
+                .iter()
+                .for_each(|share| see(&mut unshared, key, share * 100.0));
         }
-        let mut left_out = BTreeMap::new();
-        for case in runs.iter().flat_map(|run| run.cases()).filter(|case| is_steady(case.threads)) {
-            match case.roof_fraction.filter(|_| case.verdict == Verdict::Pass || case.only_drifted)
-            {
-                Some(share) => see(&mut shares, case_key(&case.name), share * 100.0),
-                None => _ = left_out.insert(case_key(&case.name), case.verdict),
-            }
-        }
+        // A shared core's figure stands only where no run had the core alone.
+        shares.extend(unshared);
         if shares.is_empty() {
             return Err(Error::input(
                 "no case passed (on a CPU, on one thread), so there is nothing to accept",
             ));
         }
-        let mut changes = update(&mut self.bandwidth_gb_s, &bandwidths, " GB/s");
-        changes.extend(update(&mut self.peak_gflop_s, &peaks, " GFLOP/s"));
+        let mut changes = self.accept_roofs(runs);
         changes.extend(update(&mut self.percent_of_roof.0, &shares, "% of the roof"));
+        changes.extend(self.accept_misses(cases(), with_misses));
         left_out.retain(|key, _| !shares.contains_key(*key));
         changes
             .extend(left_out.iter().map(|(key, verdict)| format!("{key} is left out: {verdict}")));
@@ -87,15 +94,71 @@ impl Reviewed {
         self.settings.retain(|key, _| !Identity::SETTINGS.contains(&key.as_str()));
         Ok(changes)
     }
+
+    fn accept_roofs(&mut self, runs: &[&Run]) -> Vec<String> {
+        let (mut bandwidths, mut peaks) = (Seen::new(), Seen::new());
+        for run in runs {
+            let steady = run.calibrations.iter().filter(|one| is_steady(one.device.threads));
+            let mut rates = BTreeMap::from_iter(steady.flat_map(|one| roofs::named(&one.roofs)));
+            rates.extend(run.fast_roofs_per_s.clone());
+            for (name, per_s) in rates {
+                see(
+                    if name.starts_with(DRAM_PREFIX) { &mut bandwidths } else { &mut peaks },
+                    &name,
+                    per_s / 1e9,
+                );
+            }
+        }
+        let least = runs.iter().filter_map(|run| run.unshared_issue_ratio).reduce(f64::min);
+        if let Some(now) = least
+            .filter(|now| self.issue_ratio.is_none_or(|then| (now / then - 1.0).abs() > UNCHANGED))
+        {
+            self.issue_ratio = Figure::of(&[now]).map(|figure| figure.value);
+        }
+        [
+            update(&mut self.bandwidth_gb_s, &bandwidths, " GB/s"),
+            update(&mut self.peak_gflop_s, &peaks, " GFLOP/s"),
+        ]
+        .concat()
+    }
+
+    /// A known miss goes when its case has passed in every run.
+    fn accept_misses<'a>(
+        &mut self,
+        cases: impl Iterator<Item = &'a CaseResult>,
+        with_misses: bool,
+    ) -> Vec<String> {
+        let mut by_key = BTreeMap::<&str, Vec<&CaseResult>>::new();
+        cases.for_each(|case| by_key.entry(case_key(&case.name)).or_default().push(case));
+        let (known, mut changes) = (&mut self.known_miss_percent.0, Vec::new());
+        for (key, own) in by_key {
+            let missed = own.iter().filter(|case| with_misses && case.only_mispredicted);
+            if let Some(error) = median(missed.filter_map(|case| case.error)) {
+                let percent = (error * 1e3).round() / 10.0;
+                known.insert(key.to_owned(), percent);
+                changes.push(format!("{key} is a known miss of {percent:+}%"));
+            } else if own.iter().all(|case| case.verdict == Verdict::Pass)
+                && known.remove(key).is_some()
+            {
+                changes.push(format!("{key} is no longer a known miss"));
+            }
+        }
+        changes
+    }
 }
 
-fn update(figures: &mut BTreeMap<String, f64>, seen: &Seen, unit: &str) -> Vec<String> {
+fn update(figures: &mut BTreeMap<String, Figure>, seen: &Seen, unit: &str) -> Vec<String> {
     let mut changes = Vec::new();
     for (key, values) in seen {
-        let Some(exact) = median(values.iter().copied()) else { continue };
-        let now = format!("{exact:.2e}").parse().unwrap_or(exact);
+        let Some(now) = Figure::of(values) else { continue };
+        let is_as_it_was = |then: &Figure| {
+            // One run says nothing of the spread.
+            let widened =
+                if values.len() > 1 { now.relative_range() - then.relative_range() } else { 0.0 };
+            (now.value / then.value - 1.0).abs() <= UNCHANGED && widened.abs() <= UNCHANGED
+        };
         match figures.get(key) {
-            Some(then) if (now / then - 1.0).abs() <= UNCHANGED => continue,
+            Some(then) if is_as_it_was(then) => continue,
             Some(then) => changes.push(format!("{key} goes from {then} to {now}{unit}")),
             None => changes.push(format!("{key} is new, at {now}{unit}")),
         }

@@ -1,22 +1,28 @@
 //! Baselines: the reviewed roofs, and shares of them, that a device must not fall from.
 
 mod accept;
+mod families;
+mod figure;
+mod folder;
 mod roofs;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use families::FamilyDrift;
+pub(super) use families::{FamilyStanding, family_drifts};
+pub(super) use figure::Figure;
+pub use folder::Baselines;
 pub(crate) use roofs::RoofDrift;
 
+use super::CaseResult;
 use crate::device::DeviceState;
 use crate::error::{Error, Result};
 use crate::file::{self, ExactKeys};
 
 const SCHEMA: u32 = 1;
-/// A kernel or a probe may take this much longer than it did.
-pub(super) const DRIFT_TOLERANCE: f64 = 0.15;
 const HEADER: &str = "# What `rooftest check --baseline` holds each device to. `rooftest accept` \
                       rewrites this file.\n";
 
@@ -36,24 +42,36 @@ struct BaselineFile {
 }
 
 /// One device in one power mode.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Reviewed {
     device: Identity,
     /// The device's other settings at the time. They may change, and so explain a drift.
     #[serde(default)]
     settings: BTreeMap<String, String>,
+    /// That of a core which no other thread shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue_ratio: Option<f64>,
     #[serde(default)]
-    bandwidth_gb_s: BTreeMap<String, f64>,
+    bandwidth_gb_s: BTreeMap<String, Figure>,
     #[serde(default)]
-    peak_gflop_s: BTreeMap<String, f64>,
-    percent_of_roof: ExactKeys<BTreeMap<String, f64>>,
+    peak_gflop_s: BTreeMap<String, Figure>,
+    percent_of_roof: ExactKeys<BTreeMap<String, Figure>>,
+    /// The error of each case whose miss of its prediction has been reviewed.
+    #[serde(default, skip_serializing_if = "has_none")]
+    known_miss_percent: ExactKeys<BTreeMap<String, f64>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+fn has_none(misses: &ExactKeys<BTreeMap<String, f64>>) -> bool {
+    misses.0.is_empty()
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Identity {
     name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
     class: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     module: Option<String>,
@@ -90,10 +108,21 @@ impl Baseline {
         file::write_whole(path, format!("{HEADER}{yaml}").as_bytes())
     }
 
+    /// An entry that names no model stands for each that has none of its own.
+    fn position(&self, device: &Identity) -> Option<usize> {
+        let find = |wanted: &Identity| self.devices.iter().position(|one| one.device == *wanted);
+        find(device).or_else(|| find(&Identity { model: None, ..device.clone() }))
+    }
+
+    /// What was reviewed of this device in this power mode, if anything.
+    pub(super) fn find(&self, state: &DeviceState) -> Option<&Reviewed> {
+        self.position(&Identity::of(state)).map(|at| &self.devices[at])
+    }
+
     /// What was reviewed of this device in this power mode. Any other is refused.
     pub(super) fn of(&self, state: &DeviceState) -> Result<&Reviewed> {
         let wanted = Identity::of(state);
-        self.devices.iter().find(|one| one.device == wanted).ok_or_else(|| {
+        self.find(state).ok_or_else(|| {
             let known = Vec::from_iter(self.devices.iter().map(|one| one.device.to_string()));
             Error::input(format!(
                 "the baseline has nothing for {wanted}; it has: {}. Run without it, and add that \
@@ -109,10 +138,18 @@ impl Baseline {
             if self.devices[..index].iter().any(|other| other.device == one.device) {
                 return refuse(format!("{} is there twice", one.device));
             }
-            let mut figures =
-                one.bandwidth_gb_s.iter().chain(&one.peak_gflop_s).chain(&one.percent_of_roof.0);
-            if let Some((key, value)) = figures.find(|(_, v)| !(v.is_finite() && **v > 0.0)) {
-                return refuse(format!("`{key}` must be above zero, not {value}"));
+            if let Some(ratio) =
+                one.issue_ratio.filter(|ratio| !(ratio.is_finite() && *ratio > 0.0))
+            {
+                return refuse(format!("`issue_ratio` must be above zero, not {ratio}"));
+            }
+            let mut misses = one.known_miss_percent.0.iter();
+            if let Some((key, error)) =
+                misses.find(|(_, error)| !(error.is_finite() && **error > -100.0))
+            {
+                return refuse(format!(
+                    "the known miss of `{key}` must be above -100, not {error}"
+                ));
             }
             one.check_roof_names().map_err(|error| error.context(format!("devices[{index}]")))?;
         }
@@ -121,9 +158,25 @@ impl Baseline {
 }
 
 impl Reviewed {
-    /// The share of the roof that the case of this name had.
-    pub(super) fn share(&self, case_name: &str) -> Option<f64> {
-        self.percent_of_roof.0.get(case_key(case_name)).map(|percent| percent / 100.0)
+    /// The percentage of the roof that the case of this name had.
+    pub(super) fn figure(&self, case_name: &str) -> Option<Figure> {
+        self.percent_of_roof.0.get(case_key(case_name)).copied()
+    }
+
+    /// Its reviewed error, as a share.
+    pub(super) fn known_miss(&self, case_name: &str) -> Option<f64> {
+        self.known_miss_percent.0.get(case_key(case_name)).map(|percent| percent / 100.0)
+    }
+
+    /// The cases that it holds and that are not among these, by their keys.
+    pub(super) fn absent_from<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let present = BTreeSet::from_iter(names.map(case_key));
+        self.percent_of_roof
+            .0
+            .keys()
+            .map(String::as_str)
+            .filter(|key| !present.contains(key))
+            .collect()
     }
 
     /// Each setting that is not as it was.
@@ -133,6 +186,14 @@ impl Reviewed {
             Some(format!("{key} was {then} in the baseline, and is {now}"))
         })
     }
+}
+
+/// The doubt of a run that was to be held to a baseline, if none of its cases was.
+pub(super) fn none_held<'a>(results: impl IntoIterator<Item = &'a CaseResult>) -> Option<String> {
+    let is_none = results.into_iter().all(|case| case.baseline_roof_fraction.is_none());
+    is_none.then(|| {
+        "no case was held to the baseline; `rooftest accept` adds this run to it".to_owned()
+    })
 }
 
 /// On several threads a shared host's bandwidth wanders too far for a floor or a baseline to hold.
@@ -151,8 +212,22 @@ impl Identity {
 
     fn of(state: &DeviceState) -> Self {
         let [module, power_mode] = Self::SETTINGS.map(|key| state.settings.get(key).cloned());
-        Self { name: state.name.clone(), class: state.class.clone(), module, power_mode }
-            .plainly_spaced()
+        let DeviceState { name, model, class, .. } = state.clone();
+        Self { name, model, class, module, power_mode }.plainly_spaced()
+    }
+
+    /// Such as `jetson-orin-nano-8gb-cuda-sm87-p3767-0005-15w`.
+    fn file_stem(&self) -> String {
+        let text = self
+            .to_string()
+            .replace(", module", "")
+            .replace(", power mode", "")
+            .replace(", model", "");
+        let words = text
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        // File systems allow 255 bytes.
+        Vec::from_iter(words).join("-").to_lowercase().chars().take(200).collect()
     }
 
     /// Drivers pad names, and pasted text has no-break spaces. Neither makes another device.
@@ -160,6 +235,7 @@ impl Identity {
         let plain = |text: &String| Vec::from_iter(text.split_whitespace()).join(" ");
         Self {
             name: plain(&self.name),
+            model: self.model.as_ref().map(plain),
             class: plain(&self.class),
             module: self.module.as_ref().map(plain),
             power_mode: self.power_mode.as_ref().map(plain),
@@ -170,6 +246,7 @@ impl Identity {
 impl std::fmt::Display for Identity {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} ({}", self.name, self.class)?;
+        self.model.iter().try_for_each(|model| write!(f, ", model {model}"))?;
         self.module.iter().try_for_each(|module| write!(f, ", module {module}"))?;
         self.power_mode.iter().try_for_each(|mode| write!(f, ", power mode {mode}"))?;
         f.write_str(")")

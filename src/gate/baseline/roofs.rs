@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DRIFT_TOLERANCE, Reviewed};
-use crate::device::{Access, Level, MeasuredRoofs, Unit};
+use super::{Figure, Reviewed};
+use crate::device::Unit;
 use crate::error::{Error, Result};
 use crate::gate::Verdict;
+use crate::gate::roofs::RoofSamples;
+use crate::timing::quantile;
 
-const BANDWIDTHS: [(&str, Access); 3] =
-    [("dram_read", Access::Read), ("dram_copy", Access::Copy), ("dram_triad", Access::Triad)];
+const BANDWIDTHS: [&str; 3] = ["dram_read", "dram_copy", "dram_triad"];
+/// A roof has fallen beyond doubt when all but the fastest so few of its samples have, and so many of
+/// them had a core to themselves.
+const LUCKY_SHARE: f64 = 0.01;
+const FEWEST_UNSHARED: usize = 16;
 
 /// One roof beside its baseline, both in bytes or FLOPs a second.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,55 +28,41 @@ pub(crate) struct RoofDrift {
     pub reason: Option<String>,
 }
 
-/// The bandwidths of main memory and the peaks, by their names and in the file's units.
-pub(super) fn named(roofs: &MeasuredRoofs) -> [BTreeMap<String, f64>; 2] {
-    let bandwidth = |(name, access): (&str, Access)| {
-        let own = roofs.bandwidth.iter().filter(|r| (r.level, r.access) == (Level::Dram, access));
-        Some((name.to_owned(), own.map(|roof| roof.bytes_per_s.get() / 1e9).reduce(f64::max)?))
-    };
-    let peaks = roofs.flops_per_s.iter().map(|(unit, rate)| (unit.to_string(), rate.get() / 1e9));
-    [BANDWIDTHS.into_iter().filter_map(bandwidth).collect(), peaks.collect()]
-}
-
 impl Reviewed {
-    /// A shared host's roofs wander for minutes, so one fails only if even its best sample fell.
     pub(in crate::gate) fn roof_drifts(
         &self,
-        usual: &MeasuredRoofs,
-        best: &MeasuredRoofs,
+        samples: &BTreeMap<String, RoofSamples>,
     ) -> Vec<RoofDrift> {
-        let [usual, best] =
-            [usual, best].map(|roofs| BTreeMap::from_iter(named(roofs).into_iter().flatten()));
-        let drift = |(roof, then): (&String, &f64)| {
-            let holds = |now: &f64| now * (1.0 + DRIFT_TOLERANCE) >= *then;
+        let drift = |(roof, figure): (&String, &Figure)| {
+            let (then, own) = (figure.value * 1e9, samples.get(roof));
+            let holds = |now: f64| now * (1.0 + figure.allowed_slowdown()) >= then;
             let fell =
                 |now: f64| format!("is {:.1}% under its baseline", (1.0 - now / then) * 100.0);
-            let (verdict, reason) = match usual.get(roof) {
-                None => (Verdict::Inconclusive, Some("was not measured".to_owned())),
-                Some(now) if holds(now) => (Verdict::Pass, None),
-                Some(now) if best.get(roof).is_some_and(holds) => (
-                    Verdict::Inconclusive,
-                    Some(format!("{}, but not in every sample", fell(*now))),
-                ),
-                Some(now) => {
+            let measured_per_s = own.and_then(RoofSamples::fast_rate_per_s);
+            let lucky =
+                own.and_then(|own| quantile(own.rates_per_s.iter().copied(), 1.0 - LUCKY_SHARE));
+            let open = |reason: String| (Verdict::Inconclusive, Some(reason));
+            let (verdict, reason) = match measured_per_s.zip(own) {
+                None => open("was not measured".to_owned()),
+                Some((now, _)) if holds(now) => (Verdict::Pass, None),
+                Some((now, _)) if lucky.is_some_and(holds) => {
+                    open(format!("{}, but not in every sample", fell(now)))
+                }
+                Some((now, own)) if own.unshared < FEWEST_UNSHARED => {
+                    open(format!("{}, but another thread shared its core", fell(now)))
+                }
+                Some((now, _)) => {
                     let cause = "a lower clock, throttling, or another program";
-                    (Verdict::Fail, Some(format!("{} ({cause})", fell(*now))))
+                    (Verdict::Fail, Some(format!("{} ({cause})", fell(now))))
                 }
             };
-            let measured_per_s = usual.get(roof).map(|now| now * 1e9);
-            RoofDrift {
-                roof: roof.clone(),
-                baseline_per_s: then * 1e9,
-                measured_per_s,
-                verdict,
-                reason,
-            }
+            RoofDrift { roof: roof.clone(), baseline_per_s: then, measured_per_s, verdict, reason }
         };
         self.bandwidth_gb_s.iter().chain(&self.peak_gflop_s).map(drift).collect()
     }
 
     pub(super) fn check_roof_names(&self) -> Result<()> {
-        let names = BANDWIDTHS.map(|(name, _)| name);
+        let names = BANDWIDTHS;
         if let Some(name) = self.bandwidth_gb_s.keys().find(|name| !names.contains(&name.as_str()))
         {
             return Err(Error::unknown("bandwidth", name, names));

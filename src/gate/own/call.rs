@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::Work;
-use crate::backend::cpu::ThreadWatch;
+use crate::backend::cpu::{ThreadWatch, issue_ratio};
 use crate::error::{Error, Result};
 use crate::timing::{Disturbance, Sample};
 use crate::units::{Bytes, Seconds};
@@ -115,7 +115,7 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn sample(&mut self, calls: u32) -> Result<Sample> {
-        let mut reported_s = None;
+        let (mut reported_s, issue_before) = (None, issue_ratio());
         let (watch, start) = (ThreadWatch::start(), Instant::now());
         for _ in 0..calls {
             let time = self.copies.call();
@@ -129,6 +129,7 @@ impl<'a> Call<'a> {
         Ok(Sample {
             time: Seconds::new(total_s / f64::from(calls)),
             clock_hz: None,
+            issue_ratio: reported_s.is_none().then(|| (issue_before + issue_ratio()) / 2.0),
             disturbance: is_preempted.then_some(Disturbance::Preempted),
         })
     }

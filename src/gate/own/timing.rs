@@ -1,21 +1,18 @@
-//! Times a user's calls beside the probes, and judges them.
+//! Makes trials of a user's calls.
 
 use super::{KernelTest, Work};
 use crate::backend::{Backend, host_memory};
 use crate::device::schedule::cpu;
 use crate::device::schedule::gpu::serial;
-use crate::device::{DeviceSize, Level, Target, Unit};
+use crate::device::{DeviceSize, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
-use crate::gate::fitting::Shapes;
-use crate::gate::judging::{OwnRounds, judge_in_rounds};
-use crate::gate::plan::{Plan, has_unit, units_by_speed};
+use crate::gate::baseline::none_held;
+use crate::gate::experiment::{NEVER_SETTLED, Part, Task, Variant};
 use crate::gate::run::Rules;
-use crate::gate::sampler::{ROUNDS, Sampler};
-use crate::gate::session::{EMULATED, NEVER_SETTLED, Session};
+use crate::gate::session::{EMULATED, Session};
 use crate::gate::subject::Subject;
-use crate::gate::verdict::Evidence;
+use crate::gate::units::{has_unit, units_by_speed};
 use crate::gate::{Case, CaseResult, Run, Verdict};
-use crate::timing::Screened;
 use crate::units::{Bytes, Seconds};
 
 /// Our GPU kernels are queued ahead and have no such limit. A user's launch waits for the one before.
@@ -30,24 +27,12 @@ fn shortest_in_range(size: DeviceSize) -> Seconds {
     }
 }
 
-/// A case with what it is judged by.
-struct Judged {
-    case: Case,
-    work: Work,
-    unit: Unit,
-    reviewed_share: Option<f64>,
-}
-
 impl KernelTest<'_> {
     pub(in crate::gate) fn run_on(mut self, backend: &mut dyn Backend) -> Result<Run> {
         let (baseline, mut report) = (self.baseline.take(), |_, _: &str| ());
-        let mut session = Session::new(backend, &mut report);
-        session.hold_to(baseline.as_ref())?;
+        let reviewed = baseline.as_ref().map(|one| one.of(&backend.state())).transpose()?;
+        let mut session = Session::new(backend, &mut report, reviewed);
         session.start(&[])?;
-        let cases = self.cases.iter().map(|call| self.judged(&call.work, &session));
-        let cases = cases.collect::<Result<Vec<_>>>().map_err(|error| error.context(&self.name))?;
-        let results = self.time(&cases, &mut session).map_err(|error| error.context(&self.name))?;
-        session.survey_roofs()?;
         let rules = Rules {
             tolerance: self.tolerance,
             strict: self.strict,
@@ -55,88 +40,81 @@ impl KernelTest<'_> {
             has_baseline: baseline.is_some(),
             required: false,
         };
-        Run::of(vec![session.finish()], rules, results)
-    }
-
-    fn judged(&self, work: &Work, session: &Session) -> Result<Judged> {
-        let subject = Subject::Own(self.name.clone(), work.clone());
-        let case = Case::new(&session.state.id, subject, session.state.threads);
-        let by_speed = work.workload.iter().flat_map(|one| units_by_speed(one.family())).copied();
-        let fastest = by_speed.into_iter().find(|unit| has_unit(&session.probes, *unit));
-        let unit = self.unit.or(fastest).unwrap_or(Unit::FmaF32);
-        if !has_unit(&session.probes, unit) {
-            return Err(Error::input(format!("{} has no unit `{unit}`", session.state.id)));
+        let (id, threads) = (session.state.id.clone(), session.state.threads);
+        let case =
+            |work: &Work| Case::new(&id, Subject::Own(self.name.clone(), work.clone()), threads);
+        let cases = Vec::from_iter(self.cases.iter().map(|call| case(&call.work)));
+        let results =
+            self.time(&cases, &mut session, rules).map_err(|error| error.context(&self.name))?;
+        if let Some(datasheet) = session.state.datasheet.clone() {
+            session.check_health(&datasheet);
         }
-        let reviewed_share = session.reviewed_share(&case);
-        Ok(Judged { reviewed_share, case, work: work.clone(), unit })
+        let doubts = Vec::from_iter(baseline.and_then(|_| none_held(&results)));
+        Run::of(vec![session.finish()], rules, cases.iter().zip(results).collect(), doubts)
     }
 
-    fn time(&mut self, cases: &[Judged], session: &mut Session) -> Result<Vec<CaseResult>> {
+    fn unit_of(&self, work: &Work, session: &Session) -> Result<Unit> {
+        let probes = &session.experiment.probes;
+        let by_speed = work.workload.iter().flat_map(|one| units_by_speed(one.family())).copied();
+        let fastest = by_speed.into_iter().find(|unit| has_unit(probes, *unit));
+        let unit = self.unit.or(fastest).unwrap_or(Unit::FmaF32);
+        match has_unit(probes, unit) {
+            true => Ok(unit),
+            false => Err(Error::input(format!("{} has no unit `{unit}`", session.state.id))),
+        }
+    }
+
+    fn time(
+        &mut self,
+        cases: &[Case],
+        session: &mut Session,
+        rules: Rules,
+    ) -> Result<Vec<CaseResult>> {
+        let units = self.cases.iter().map(|call| self.unit_of(&call.work, session));
+        let units = units.collect::<Result<Vec<_>>>()?;
         let all = |verdict, why: &str| {
-            Ok(cases.iter().map(|one| CaseResult::untimed(&one.case, verdict, why)).collect())
+            Ok(cases.iter().map(|case| CaseResult::untimed(case, verdict, why)).collect())
         };
         if session.state.emulated {
             return all(Verdict::Skipped, EMULATED);
         }
-        let units = Vec::from_iter(cases.iter().map(|one| one.unit));
-        let plan = session.watched(Plan::for_units(&session.probes, &units)?);
-        let (size, fastest_issue_s) = (session.state.size, session.fastest_issue_s());
-        self.prepare_calls(&plan, size)?;
-
-        // The calls are the jobs after the plan's own: the cases, and then the calibration.
-        let (first_case, first_shape) = (plan.jobs.len(), plan.jobs.len() + cases.len());
-        let terms = self.calibration.iter().map(|call| call.work.terms());
-        let shapes = Shapes((first_shape..).zip(terms).collect());
-        let jobs_of = |job| shapes.jobs().chain([job]).collect();
-        let jobs: Vec<Vec<usize>> = (first_case..first_shape).map(jobs_of).collect();
-        let (floor, tolerance) = (self.floor, self.tolerance);
-        let judge = |samples: &Screened| {
-            let fits = (!shapes.0.is_empty()).then(|| shapes.fit_rounds(samples));
-            let result = |(index, one): (usize, &Judged)| {
-                let rounds = OwnRounds { plan: &plan, samples, job: first_case + index };
-                let terms = one.work.terms();
-                let predictions_s = fits.as_ref().map(|fits| fits.predictions_s(&terms));
-                let usual_roofs = rounds.usual_roofs();
-                let evidence = Evidence {
-                    ratios: predictions_s.map(|times| rounds.ratios(|round| *times.get(round)?)),
-                    times: rounds.times_s(),
-                    bound: one.work.bound(&usual_roofs, one.unit),
-                    least_possible: one.work.least_possible(&rounds.best_roofs(), one.unit),
-                    floor,
-                    budget: None,
-                    unrun: Seconds::default(),
-                    reviewed_share: one.reviewed_share,
-                    core_was_shared: rounds.core_was_shared(fastest_issue_s),
-                    shortest_in_range: shortest_in_range(size),
-                    disturbance: samples.main_disturbance(jobs[index].iter().copied()),
-                };
-                let compute = usual_roofs.rate(one.unit).map(|rate| one.work.flops / rate);
-                let limit = if compute < evidence.bound { "bytes" } else { "flops" };
-                CaseResult {
-                    unit: Some(one.unit),
-                    limiting_term: evidence.bound.map(|_| limit.to_owned()),
-                    ..evidence.result(&one.case, tolerance)
-                }
-            };
-            cases.iter().enumerate().map(result).collect()
-        };
-        let mut calls = Vec::from_iter(self.cases.iter_mut().chain(&mut self.calibration));
-        let count = calls.len();
-        let mut sample = |index: usize, repeats| calls[index].sample(repeats);
-        let mut sampler = Sampler::prepare(session.backend, &plan, size)?;
-        sampler.add_host_jobs(count, &mut sample);
-        if !sampler.warm_up(&mut session.paces)? {
+        let size = session.state.size;
+        self.prepare_calls(&session.experiment.probes, size)?;
+        if !session.survey()? {
             return all(Verdict::Inconclusive, NEVER_SETTLED);
         }
-        let (results, samples) = judge_in_rounds(&mut sampler, ROUNDS, &jobs, judge)?;
-        drop(sampler);
-        session.keep(&plan, &samples);
-        Ok(results)
+
+        // The closures are numbered with the cases first, and then the calibration.
+        let mut own = Variant::new(None, session.prices(units[0])?);
+        for (index, call) in (cases.len()..).zip(&self.calibration) {
+            own.add_shape(session.experiment.add(Task::Host(index)), None, call.work.point());
+        }
+        let variant = (!own.shapes.is_empty()).then_some(0);
+        session.experiment.variants.push(own);
+        for (index, (case, call)) in cases.iter().zip(&self.cases).enumerate() {
+            let (work, unit) = (call.work.clone(), units[index]);
+            let part = Part { point: work.point(), work, calls: 1, unit, variant };
+            session.add_trial(
+                case,
+                Task::Host(index),
+                vec![part],
+                self.floor,
+                shortest_in_range(size),
+            );
+        }
+        let mut calls = Vec::from_iter(self.cases.iter_mut().chain(&mut self.calibration));
+        let results =
+            session.time(rules, Some(&mut |index, repeats| calls[index].sample(repeats)))?;
+        Ok(results
+            .into_iter()
+            .zip(units)
+            .map(|(result, unit)| CaseResult { unit: Some(unit), ..result })
+            .collect())
     }
 
     /// Each call gets as much data as the probes of main memory rotate through.
-    fn prepare_calls(&mut self, plan: &Plan, size: DeviceSize) -> Result<()> {
-        let working_sets = plan.probes.iter().filter_map(|(_, probe)| match probe.target {
+    fn prepare_calls(&mut self, probes: &[Probe], size: DeviceSize) -> Result<()> {
+        let working_sets = probes.iter().filter_map(|probe| match probe.target {
             Target::Bandwidth { level: Level::Dram, working_set, .. } => Some(working_set),
             _ => None,
         });

@@ -1,6 +1,7 @@
 //! What one call of a user's kernel does.
 
-use crate::device::{MeasuredRoofs, Role, Term, Unit};
+use crate::device::{Basis, MeasuredRoofs, Term, Unit};
+use crate::model::Point;
 use crate::op::Workload;
 use crate::units::{Bytes, Flops, Seconds};
 
@@ -21,12 +22,16 @@ impl Work {
         Self { label: label.to_string(), flops, bytes, workload: None }
     }
 
-    pub(super) fn terms(&self) -> Vec<Term> {
-        vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("bytes", Role::Memory, self.bytes.get() as f64),
-            Term::new("flops", Role::Compute, self.flops.get() as f64),
-        ]
+    pub(in crate::gate) fn point(&self) -> Point {
+        let [bytes, flops] = [self.bytes.get(), self.flops.get()].map(|count| count as f64);
+        Point {
+            terms: vec![
+                Term::launch(),
+                Term::streamed("bytes", bytes),
+                Term::compute("flops", Basis::FLOP, flops),
+            ],
+            position: vec![bytes.max(1.0).log2(), flops.max(1.0).log2()],
+        }
     }
 
     /// The memory that one call passes through.
@@ -35,14 +40,19 @@ impl Work {
     }
 
     /// Plain counts do not say how much is written, so they get the fastest mix of reads and writes.
-    pub(super) fn bound(&self, roofs: &MeasuredRoofs, unit: Unit) -> Option<Seconds> {
+    pub(in crate::gate) fn bound(&self, roofs: &MeasuredRoofs, unit: Unit) -> Option<Seconds> {
         match &self.workload {
             Some(workload) => roofs.bound(workload, unit),
             None => self.least_possible(roofs, unit),
         }
     }
 
-    pub(super) fn least_possible(&self, roofs: &MeasuredRoofs, unit: Unit) -> Option<Seconds> {
+    /// What no kernel can beat: every touched byte moved once, as fast as any probe moved anything.
+    pub(in crate::gate) fn least_possible(
+        &self,
+        roofs: &MeasuredRoofs,
+        unit: Unit,
+    ) -> Option<Seconds> {
         roofs.bound_of_counts(self.flops, self.footprint(), unit)
     }
 }

@@ -1,5 +1,6 @@
 //! A run's file.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -7,10 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Outcome, Rules, Run, SCHEMA, Summary};
-use crate::device::{Calibration, DeviceState, drop_outdated_kernels};
+use crate::device::DeviceState;
 use crate::error::{Error, Result};
 use crate::file;
-use crate::gate::{CaseResult, RoofDrift};
+use crate::gate::baseline::FamilyDrift;
+use crate::gate::health::RoofHealth;
+use crate::gate::{Answer, CaseResult, Questions, RoofDrift, Verdict};
+use crate::model::{Calibration, migrate_kernels};
 
 /// Apart from [`Run`], so that the only way to read one is the one that checks it. A key that is
 /// added here or to a case needs a default, since older runs lack it.
@@ -29,6 +33,18 @@ struct RunFile {
     cases: Vec<CaseResult>,
     roof_drifts: Vec<RoofDrift>,
     calibrations: Vec<Calibration>,
+    #[serde(default)]
+    questions: Questions,
+    #[serde(default)]
+    doubts: Vec<String>,
+    #[serde(default)]
+    roof_health: Vec<RoofHealth>,
+    #[serde(default)]
+    family_drifts: Vec<FamilyDrift>,
+    #[serde(default)]
+    fast_roofs_per_s: BTreeMap<String, f64>,
+    #[serde(default)]
+    unshared_issue_ratio: Option<f64>,
 }
 
 impl Run {
@@ -49,11 +65,23 @@ impl Run {
             check_schema(&json)?;
         }
         // Its verdicts hold whatever has become of the kernels since.
-        drop_outdated_kernels(&mut json);
+        migrate_kernels(&mut json);
+        let has_questions = json.get("questions").is_some();
         let mut run = RunFile::deserialize(json).map_err(no_run)?;
-        let stated = run.outcome;
-        run.conclude();
-        match run.outcome == stated {
+        run.summary = Summary::of(&run.cases);
+        if !has_questions {
+            run.cases.iter_mut().for_each(|case| case.questions = questions_of(case, run.rules));
+            run.questions = run.answers();
+        }
+        // Its outcome stands by the rules of its own version. All of them agree on this much.
+        let follows = match run.outcome {
+            Outcome::Failed => run.has_failure(),
+            Outcome::Passed => {
+                !run.has_failure() && run.doubts.is_empty() && run.summary.conclusive_share() > 0.0
+            }
+            Outcome::NoVerdict => !run.has_failure(),
+        };
+        match follows {
             true => Ok(run),
             false => Err(Error::input("its `outcome` does not follow from its cases")),
         }
@@ -67,6 +95,32 @@ impl Run {
     fn write(&self, path: &Path) -> Result<()> {
         let json = serde_json::to_string_pretty(self).map_err(Error::input)?;
         file::write_whole(path, (json + "\n").as_bytes())
+    }
+}
+
+/// For a run that was stored before runs had questions.
+fn questions_of(case: &CaseResult, rules: Rules) -> Questions {
+    let says = |words| case.reason.as_ref().is_some_and(|reason| reason.contains(words));
+    let answer = |is_asked, misses| match (is_asked && case.verdict != Verdict::Skipped, misses) {
+        (false, _) => Answer::NotAsked,
+        (true, true) => Answer::of(case.verdict),
+        (true, false) => Answer::Passed,
+    };
+    let (is_wrong, is_slow) =
+        (says("` is wrong: "), says("than its baseline") || says("under its floor"));
+    Questions {
+        output: answer(
+            is_wrong
+                || (case.measured_s.is_some()
+                    && (case.variant.is_some() || case.memory_bytes.is_some())),
+            is_wrong,
+        ),
+        health: Answer::NotAsked,
+        prediction: answer(
+            case.error.is_some(),
+            case.error.is_some_and(|error| error.abs() > rules.tolerance),
+        ),
+        drift: answer(is_slow || case.baseline_roof_fraction.is_some(), is_slow),
     }
 }
 

@@ -3,14 +3,14 @@
 mod groups;
 mod networks;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{MAIN_SEPARATOR, Path};
 
 use serde::Deserialize;
 
 use self::groups::Group;
 use self::networks::NamedNetwork;
-use super::subject::Subject;
+use super::subject::{Budget, Subject};
 use crate::device::DeviceSize;
 use crate::error::{Error, Result};
 use crate::file;
@@ -113,6 +113,16 @@ impl Suite {
             _ => None,
         };
         self.entries(size).filter_map(workload).collect()
+    }
+
+    /// The steps that have a budget on other devices, and none on one of this size.
+    pub(super) fn budgets_left_out(&self, size: DeviceSize) -> Vec<String> {
+        let budgeted = |is_own: bool| {
+            let entries = self.entries.iter().filter(|entry| entry.is_for(size) == is_own);
+            let entries = entries.filter(|entry| entry.subject.budget() != Budget::default());
+            BTreeSet::from_iter(entries.map(|entry| entry.subject.label()))
+        };
+        budgeted(false).difference(&budgeted(true)).cloned().collect()
     }
 
     pub(super) fn is_embedded(&self) -> bool {

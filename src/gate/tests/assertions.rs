@@ -1,11 +1,11 @@
-//! Each of the four assertions fails when it should, and only then.
+//! Each assertion fails when it should, and only then.
 
 use approx::assert_relative_eq;
 use rstest::rstest;
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::gate::{Outcome, Verdict};
+use crate::gate::{Answer, Outcome, Verdict};
 
 #[rstest]
 #[case(1.16, Verdict::Fail)]
@@ -17,8 +17,8 @@ fn the_tolerance_holds_both_ways(#[case] slowdown: f64, #[case] verdict: Verdict
     let case = &run.cases()[0];
     assert_eq!((case.verdict(), run.cases()[1].verdict()), (verdict, Verdict::Pass));
     assert_eq!(run.outcome() == Outcome::Failed, verdict == Verdict::Fail);
-    assert_relative_eq!(case.error().unwrap(), slowdown - 1.0, epsilon = 1e-6);
-    assert_relative_eq!(case.predicted().unwrap().get(), 335.24e-6, max_relative = 1e-6);
+    assert_relative_eq!(case.error().unwrap(), slowdown - 1.0, epsilon = FIT);
+    assert_relative_eq!(case.predicted().unwrap().get(), 335.24e-6, max_relative = FIT);
     assert_relative_eq!(case.bound().unwrap().get(), 264.192e-6, max_relative = 1e-9);
 }
 
@@ -51,30 +51,26 @@ fn a_wrong_output_fails_and_is_never_timed() {
     assert_eq!((run.cases()[1].measured(), samples_of(&device, LARGE)), (None, 0));
 }
 
-fn uniformly(slowdown: f64) -> Scripted {
-    Scripted::cpu(move |moment| moment.slowdown = moment.workload.map_or(1.0, |_| slowdown))
-}
-
-/// The kernel nominally reaches 78.8% of the roof, and an unknown class's floor is 25%.
+/// The kernel nominally reaches 78.8% of the roof, and the floor of an f32 GEMV is 50%.
 #[rstest]
-#[case(3.1, 1, LARGE, Verdict::Pass)]
-#[case(3.2, 1, LARGE, Verdict::Fail)]
-#[case(3.2, 1, SMALL, Verdict::Pass)]
-#[case(3.2, 2, LARGE, Verdict::Pass)]
+#[case(1.55, 1, LARGE, Verdict::Pass)]
+#[case(1.6, 1, LARGE, Verdict::Fail)]
+#[case(1.6, 1, SMALL, Verdict::Pass)]
+#[case(1.6, 2, LARGE, Verdict::Pass)]
 fn a_uniformly_slow_kernel_fails_only_its_floor(
     #[case] slowdown: f64,
     #[case] threads: usize,
     #[case] workload: &str,
     #[case] verdict: Verdict,
 ) {
-    let mut device = uniformly(slowdown);
+    let mut device = kernels_slowed(slowdown);
     device.state.threads = Some(threads);
     let run = check(&device, &[workload]);
     assert_eq!(run.cases()[0].verdict(), verdict);
-    assert!(run.cases()[0].error().unwrap().abs() < 1e-6);
-    assert_says(run.summary(), "nobody has measured floors for class scripted");
+    assert!(run.cases()[0].error().unwrap().abs() < FIT);
     if verdict == Verdict::Fail {
-        assert_says(&run.cases()[0], "reaches 24.6% of the roof, under its floor of 25%");
+        assert_says(&run.cases()[0], "reaches 49.3% of the roof, under its floor of 50%");
+        assert_eq!(run.questions().drift(), Answer::Failed);
     }
 }
 
@@ -83,7 +79,7 @@ fn a_uniformly_slow_kernel_fails_only_its_floor(
 #[case(0.69, Verdict::Pass)]
 #[case(0.67, Verdict::Fail)]
 fn a_kernel_cannot_beat_the_fastest_probe(#[case] slowdown: f64, #[case] verdict: Verdict) {
-    let case = check_large(&uniformly(slowdown));
+    let case = check_large(&kernels_slowed(slowdown));
     assert_eq!(case.verdict(), verdict);
     assert_eq!(case.to_string().contains("beats the roof by 12%"), verdict == Verdict::Fail);
 }
@@ -105,20 +101,16 @@ fn a_case_is_out_of_range_only_if_its_time_is_too(
 }
 
 #[test]
-fn a_case_that_is_a_calibration_shape_moves_that_shape() {
-    let run = check(&Scripted::cpu(|_| ()), &["gemv:n=90,k=100"]);
-    let [kernel] = &run.calibrations[0].kernels[..] else { panic!("one variant is in use") };
-    let shapes: Vec<String> = kernel.shapes.iter().map(|one| one.workload.label()).collect();
-    assert_eq!(shapes, [10, 40, 91, 160].map(|n| format!("f32::gemv::{n}x100")));
-}
-
-#[test]
-fn a_workload_without_a_kernel_is_skipped_and_counts_against_the_run() {
+fn calibration_is_the_same_for_any_case_but_never_has_the_cases_own_shape() {
     let device = Scripted::cpu(|_| ());
-    let run = check(&device, &["add:n=1000", LARGE]);
-    assert_eq!(run.cases()[0].reason(), Some("cpu has no kernel for add in f32"));
-    assert_eq!((run.outcome(), run.conclusive_share()), (Outcome::Passed, 0.5));
-    assert_eq!(check(&device, &["add:n=1", "add:n=2", LARGE]).outcome(), Outcome::NoVerdict);
+    let shapes = calibration_shapes(&check(&device, &[LARGE]));
+    assert_eq!(
+        calibration_shapes(&check(&on_large(|moment| moment.slowdown = 1.5), &[LARGE])),
+        shapes
+    );
+    assert_eq!(calibration_shapes(&check(&device, &[SMALL])), shapes);
+    let moved = calibration_shapes(&check(&device, &[&shapes[0]]));
+    assert!(moved.len() == shapes.len() && !moved.contains(&shapes[0]), "{moved:?}");
 }
 
 #[test]

@@ -4,20 +4,10 @@ use rstest::rstest;
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::gate::{Baseline, Outcome, Verdict};
-
-fn accepted(runs: &[Run]) -> Baseline {
-    let mut baseline = Baseline::new();
-    baseline.accept(runs).unwrap();
-    baseline
-}
+use crate::gate::{Answer, Outcome, Verdict};
 
 fn reviewed() -> Baseline {
     accepted(&[check(&kernels_slowed(1.0), &[LARGE, SMALL])])
-}
-
-fn kernels_slowed(by: f64) -> Scripted {
-    Scripted::cpu(move |moment| moment.slowdown = moment.workload.map_or(1.0, |_| by))
 }
 
 fn held(device: &Scripted) -> Run {
@@ -85,7 +75,7 @@ fn a_kernel_25_percent_slower_fails_although_calibration_absorbs_it() {
     assert_eq!((run.outcome(), run.summary.fail), (Outcome::Failed, 2));
     let finding = "25.0% slower than its baseline, at 63.0% of the roof where that has 78.8%";
     assert_says(&run.cases()[0], finding);
-    assert!(run.cases()[0].error().unwrap().abs() < 1e-6);
+    assert!(run.cases()[0].error().unwrap().abs() < FIT);
 }
 
 #[rstest]
@@ -105,31 +95,125 @@ fn a_slower_device_keeps_its_shares_and_fails_by_its_roofs() {
     assert_says(&run, "cpu failed: 2 pass");
 }
 
-#[test]
-fn a_roof_that_is_sometimes_as_it_was_is_inconclusive() {
-    let wandering = || {
-        Scripted::cpu(|moment| {
-            let is_lucky = moment.workload.is_none() && moment.random.f64() < 0.3;
-            moment.slowdown = if is_lucky { 1.1 } else { 1.2 };
-        })
-    };
-    let run = held(&wandering());
-    assert_eq!(run.outcome(), Outcome::Passed);
-    assert_says(run, "inconclusive: the roof dram_read is 16.7% under its baseline, but not in");
-    let strict = check_with(gate().baseline(reviewed()).strict(true), &wandering(), &[LARGE]);
-    assert_eq!(strict.unwrap().outcome(), Outcome::NoVerdict);
+#[rstest]
+#[case(0.3, Outcome::Passed, "drift passed")]
+#[case(0.05, Outcome::NoVerdict, "the roof dram_read is 16.7% under its baseline, but not in")]
+fn a_roof_is_judged_by_its_fastest_samples(
+    #[case] lucky: f64,
+    #[case] outcome: Outcome,
+    #[case] finding: &str,
+) {
+    let run = held(&Scripted::cpu(move |moment| {
+        let is_lucky = moment.workload.is_none() && moment.random.f64() < lucky;
+        moment.slowdown = if is_lucky { 1.1 } else { 1.2 };
+    }));
+    assert_eq!(run.outcome(), outcome);
+    assert_says(run, finding);
+}
+
+/// A neighbour has the core for this share of the samples, and then doubles a kernel's time.
+fn shared(share: f64, slowdown: f64) -> Scripted {
+    Scripted::cpu(move |moment| {
+        let sharing = if moment.random.f64() < share { 2.0 } else { 1.0 };
+        moment.issue_ratio = Some(sharing);
+        moment.slowdown = moment.workload.map_or(1.0, |_| sharing * slowdown);
+    })
+}
+
+#[rstest]
+#[case(0.8, 1.0, Outcome::Passed, "drift passed")]
+#[case(0.8, 1.25, Outcome::Failed, "25.0% slower than its baseline")]
+#[case(1.0, 1.0, Outcome::NoVerdict, "but another thread shared its core")]
+fn a_neighbour_is_told_from_slower_code(
+    #[case] share: f64,
+    #[case] slowdown: f64,
+    #[case] outcome: Outcome,
+    #[case] finding: &str,
+) {
+    let baseline = accepted(&[check(&shared(0.5, 1.0), &[LARGE])]);
+    assert_says(text_of(&baseline), "issue_ratio: 1.0\n");
+    assert_says(text_of(&baseline), "256x256: 78.8\n");
+    let run = check_with(gate().baseline(baseline), &shared(share, slowdown), &[LARGE]).unwrap();
+    assert_eq!(run.outcome(), outcome, "{run}");
+    assert_says(run, finding);
+}
+
+const FAMILY: [&str; 3] = [LARGE, SMALL, "gemv:n=300,k=77"];
+
+#[rstest]
+#[case(1.09, Answer::Passed)]
+#[case(1.12, Answer::Failed)]
+fn a_family_is_judged_as_a_whole(#[case] slowdown: f64, #[case] drift: Answer) {
+    let baseline = accepted(&[check(&kernels_slowed(1.0), &FAMILY)]);
+    let run = check_with(gate().baseline(baseline), &kernels_slowed(slowdown), &FAMILY).unwrap();
+    assert_eq!((run.summary.pass, run.questions().drift()), (3, drift));
+    assert_eq!(run.outcome() == Outcome::Failed, drift == Answer::Failed);
+    assert_eq!(
+        run.to_string().contains("fail: the family f32::gemv is 12.0% slower"),
+        drift == Answer::Failed
+    );
+}
+
+/// The runs have 78.8, 71.6 and 63.0% of the roof, which is a range of 22% of their median.
+#[rstest]
+#[case(1.1 * 1.21, Outcome::Passed)]
+#[case(1.1 * 1.23, Outcome::Failed)]
+fn a_case_may_vary_as_much_as_its_runs_did(#[case] slowdown: f64, #[case] outcome: Outcome) {
+    let text = text_of(&accepted(&[1.0, 1.25, 1.1].map(|by| check(&kernels_slowed(by), &[LARGE]))));
+    assert_says(&text, "f32::gemv::256x256: 71.6 +- 7.9\n");
+    let gate = gate().baseline(load(&text.replace("+-", "±")).unwrap());
+    assert_eq!(check_with(gate, &kernels_slowed(slowdown), &[LARGE]).unwrap().outcome(), outcome);
 }
 
 #[test]
-fn a_kernel_that_is_slow_while_its_core_is_shared_is_inconclusive() {
-    let shared = Scripted::cpu(|moment| {
-        let is_free = moment.is_issue && moment.random.f64() < 0.2;
-        let is_hindered = moment.workload.is_some() || (moment.is_issue && !is_free);
-        moment.slowdown = if is_hindered { 1.3 } else { 1.0 };
-    });
-    let run = held(&shared);
-    assert_eq!(run.cases()[0].verdict(), Verdict::Inconclusive);
-    assert_says(&run.cases()[0], "but another thread shared its core");
+fn two_designs_of_one_name_are_two_devices_and_an_entry_without_one_serves_both() {
+    let of_model = |model: &str| {
+        let mut device = kernels_slowed(1.0);
+        device.state.model = Some(model.into());
+        device
+    };
+    let mut baseline = reviewed();
+    let check_on = |baseline: &Baseline, model| {
+        check_with(gate().baseline(baseline.clone()), &of_model(model), &[LARGE])
+    };
+    let run = check_on(&baseline, "25 1").unwrap();
+    baseline.accept(&[run]).unwrap();
+    assert_eq!(text_of(&baseline), FILE.replace("    class:", "    model: 25 1\n    class:"));
+    assert_says(
+        check_on(&baseline, "26 2").unwrap_err(),
+        "nothing for Scripted (scripted, model 26 2",
+    );
+}
+
+fn with_a_cliff(slowdown: f64) -> Scripted {
+    on_large(move |moment| moment.slowdown = slowdown)
+}
+
+#[rstest]
+#[case(1.3, false, Verdict::KnownMiss, Outcome::Passed)]
+#[case(1.3, true, Verdict::Fail, Outcome::Failed)]
+#[case(1.36, false, Verdict::Fail, Outcome::Failed)]
+#[case(1.1, false, Verdict::Pass, Outcome::Passed)]
+fn a_reviewed_miss_is_held_to_its_error_and_is_never_a_pass(
+    #[case] slowdown: f64,
+    #[case] strict: bool,
+    #[case] verdict: Verdict,
+    #[case] outcome: Outcome,
+) {
+    let (runs, mut baseline) = ([check(&with_a_cliff(1.3), &[LARGE, SMALL])], Baseline::new());
+    assert!(!text_of(&accepted(&runs)).contains("256x256"));
+    baseline.accept_with_misses(&runs).unwrap();
+    assert_says(text_of(&baseline), "known_miss_percent:\n    f32::gemv::256x256: 30.0\n");
+    let run = check_with(
+        gate().baseline(baseline.clone()).strict(strict),
+        &with_a_cliff(slowdown),
+        &[LARGE, SMALL],
+    )
+    .unwrap();
+    assert_eq!((run.cases()[0].verdict(), run.outcome()), (verdict, outcome));
+    assert_eq!(run.summary.pass, 1 + usize::from(verdict == Verdict::Pass));
+    baseline.accept(&[run]).unwrap();
+    assert_eq!(text_of(&baseline).contains("known_miss"), verdict != Verdict::Pass);
 }
 
 #[test]
@@ -138,7 +222,7 @@ fn several_threads_are_not_held_to_it_and_so_give_no_verdict() {
     device.state.threads = Some(4);
     let run = held(&device);
     assert_eq!(run.outcome(), Outcome::NoVerdict);
-    assert_says(&run, "no verdict: no case was held to the baseline");
+    assert_says(&run, "no verdict: drift was not checked: no case was held to the baseline");
     assert_says(&run, "on one thread only");
     assert_says(Baseline::new().accept(&[run]).unwrap_err(), "nothing to accept");
 }
@@ -183,8 +267,8 @@ fn accepting_a_drift_changes_its_line_alone_and_noise_changes_none() {
 
 #[test]
 fn several_runs_give_their_median_and_a_case_that_failed_otherwise_is_left_out() {
-    let runs = [1.0, 2.0, 1.25].map(|slowdown| check(&kernels_slowed(slowdown), &[LARGE]));
-    assert_says(text_of(&accepted(&runs)), "256x256: 63.0");
+    let runs = [1.0, 1.5, 1.25].map(|slowdown| check(&kernels_slowed(slowdown), &[LARGE]));
+    assert_says(text_of(&accepted(&runs)), "256x256: 63 +- 13");
     let mut baseline = reviewed();
     let changes = baseline.accept(&[held(&on_large(|moment| moment.slowdown = 1.5))]).unwrap();
     assert_says(changes.concat(), "f32::gemv::256x256 is left out: fail");
@@ -197,6 +281,8 @@ fn several_runs_give_their_median_and_a_case_that_failed_otherwise_is_left_out()
 #[case("percent_of_roof", "percent_of_roofs", "`percent_of_roof`")]
 #[case("78.8", "0", "must be above zero")]
 #[case("78.8", "78,8", "line 17")]
+#[case("78.8", "78.8 +- -1", "spread must be zero or more")]
+#[case("78.8", "78.8 +-", "is no figure such as")]
 #[case("schema: 1", "schema: 2", "use a newer rooftest")]
 fn a_damaged_baseline_is_refused(#[case] from: &str, #[case] to: &str, #[case] cause: &str) {
     assert_says(load(&FILE.replace(from, to)).unwrap_err(), cause);

@@ -1,19 +1,18 @@
-//! Suites, floors and profiles.
+//! Suites and profiles.
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use approx::assert_relative_eq;
 use rstest::rstest;
 
 use super::*;
-use crate::backend::Backend;
-use crate::device::{DeviceSize, Level, Profile};
+use crate::device::{DeviceSize, Level};
 use crate::error::ErrorKind;
-use crate::format::Format;
-use crate::gate::floors::Floors;
 use crate::gate::{Outcome, Suite, Verdict};
-use crate::op::{Family, Op};
+use crate::model::Profile;
+use crate::op::Family;
 use crate::timing::Disturbance;
 
 fn load<T>(text: &str, load: impl Fn(&Path) -> Result<T>) -> Result<T> {
@@ -87,52 +86,14 @@ fn a_misspelt_embedded_suite_gets_the_nearest_name() {
     assert_says(Suite::load("ful").unwrap_err(), "did you mean `full`?");
 }
 
-#[test]
-fn the_most_specific_floor_wins() {
-    let text = "schema: 1
-fallbacks:
-  - { op: gemv, format: f32, share: 0.15 }
-classes:
-  known:
-    floors:
-      - { op: gemv, variant: huge, share: 0.9 }
-      - { op: gemv, format: f16, share: 0.5 }
-      - { op: gemv, share: 0.75 }
-      - { op: add, share: 0.1 }
-  kindred:
-    like: known
-    floors: [{ op: gemv, share: 0.8 }]
-  circular:
-    like: circular
-    floors: []";
-    let families = [Format::F32, Format::F16].map(|format| Family::new(Op::Gemv, format));
-    let kernels = Scripted::cpu(|_| ()).kernels(&families).unwrap();
-    let shares = |class| {
-        let floors = Floors::parse(text, class).unwrap();
-        (
-            kernels.iter().map(|kernel| floors.share(kernel)).collect::<Vec<_>>(),
-            floors.note.is_some(),
-        )
-    };
-    assert_eq!(shares("known"), (vec![0.75, 0.9, 0.5, 0.9], false));
-    assert_eq!(shares("kindred"), (vec![0.8, 0.9, 0.5, 0.9], false));
-    assert_eq!(shares("other"), (vec![0.15, 0.15, 0.25, 0.25], true));
-    assert!(Floors::parse(text, "circular").is_err());
-}
-
-#[rstest]
-fn each_x86_class_has_floors(
-    #[values("avx2", "avx2-intel", "avx512", "avx512-intel", "avx512-floats-intel")] set: &str,
-) {
-    assert_eq!(Floors::of_class(&format!("cpu-{set}")).unwrap().note, None);
-}
-
 fn calibrate(device: &Scripted) -> Result<Profile> {
     gate().calibrate_on(&[device.state.threads], &mut |_| Ok(Box::new(device.clone())))
 }
 
 fn profile() -> Profile {
-    calibrate(&Scripted::cpu(|_| ())).unwrap()
+    static PROFILE: LazyLock<Profile> =
+        LazyLock::new(|| calibrate(&Scripted::cpu(|_| ())).unwrap());
+    PROFILE.clone()
 }
 
 #[test]
@@ -143,11 +104,11 @@ fn a_profile_holds_the_best_roofs_and_the_true_costs_and_reads_back() {
     let copy = calibration.roofs.dram_for(&"softmax:rows=9,cols=9".parse().unwrap()).unwrap();
     let cache = calibration.roofs.fastest(Level::L2).unwrap();
     assert_eq!([read, copy, cache].map(|rate| rate.get().round()), [1e9, 1.05e9, 9e9]);
-    // Two variants of GEMV in each format.
-    assert_eq!(calibration.kernels.len(), 2 * crate::Format::ALL.len());
+    assert_eq!(calibration.kernels.len(), crate::Format::ALL.len());
     for kernel in &calibration.kernels {
-        assert_relative_eq!(kernel.seconds_per["launches"], 5e-6, max_relative = 1e-6);
-        assert_relative_eq!(kernel.seconds_per["bytes"], 1.25e-9, max_relative = 1e-6);
+        assert_relative_eq!(kernel.seconds_per["launches"], 5e-6, max_relative = 10.0 * FIT);
+        assert_relative_eq!(kernel.seconds_per["bytes"], 1.25e-9, max_relative = FIT);
+        assert_relative_eq!(kernel.efficiency["bytes"], 0.8 / 1.05, max_relative = FIT);
     }
     let text = crate::file::to_yaml(&profile).unwrap();
     assert_eq!(load(&text, |path| Profile::load(path)).unwrap(), profile);
@@ -166,7 +127,8 @@ fn with_a_profile_nothing_is_calibrated_so_a_uniform_slowdown_fails() {
 
 #[test]
 fn a_profile_is_not_tested_on_its_own_calibration_shape() {
-    let run = check_with(gate().profile(profile()), &Scripted::cpu(|_| ()), &["gemv:n=90,k=100"]);
+    let shape = profile().calibrations()[0].kernels[0].shapes[0].workload.to_string();
+    let run = check_with(gate().profile(profile()), &Scripted::cpu(|_| ()), &[&shape]);
     assert_eq!(run.unwrap().cases()[0].verdict(), Verdict::Skipped);
 }
 
@@ -174,7 +136,7 @@ fn a_profile_is_not_tested_on_its_own_calibration_shape() {
 #[case(|d: &mut Scripted| d.state.name = "Other".into(), "the device was `Scripted` and is `Other`")]
 #[case(|d: &mut Scripted| d.state.threads = Some(4), "threads 1, not 4")]
 #[case(|d: &mut Scripted| d.state.settings.clear(), "power_mode was `15W` and is `unset`")]
-#[case(|d: &mut Scripted| d.state.size = DeviceSize::SmallGpu, "lacks this build's kernel `usual`")]
+#[case(|d: &mut Scripted| d.revision = 1, "lacks this build's kernel `usual`")]
 fn a_profile_of_another_state_is_refused(#[case] change: fn(&mut Scripted), #[case] cause: &str) {
     let mut device = Scripted::cpu(|_| ());
     change(&mut device);
@@ -199,7 +161,7 @@ fn a_damaged_profile_is_refused(#[case] from: &str, #[case] to: &str, #[case] ca
 #[test]
 fn no_profile_is_made_of_a_wrong_kernel_a_disturbed_device_or_an_emulator() {
     let mut device = Scripted::cpu(|_| ());
-    device.wrong_on = Some("gemv:n=40,k=100".parse().unwrap());
+    device.wrong_on = Some(profile().calibrations()[0].kernels[0].shapes[0].workload.clone());
     assert_says(calibrate(&device).unwrap_err(), "is wrong");
     device.state.emulated = true;
     assert_says(calibrate(&device).unwrap_err(), "emulated");

@@ -7,10 +7,10 @@ use rstest::rstest;
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::gate::sampler::{EXTRA_ROUNDS, ROUNDS};
-use crate::gate::{Outcome, Verdict};
+use crate::gate::{Answer, Outcome, Verdict};
 use crate::timing::Disturbance;
 
+const ROUNDS: usize = 30;
 const SUITE: [&str; 6] = [
     LARGE,
     SMALL,
@@ -20,31 +20,52 @@ const SUITE: [&str; 6] = [
     "gemv:n=1024,k=512,format=int4",
 ];
 
-/// Half of its samples are exact and half are 40% slow: the median is 20% off, by a hair.
+/// Of every 41 samples, 21 are 40% slow and the others exact: the median is off, by a hair.
 fn noisy() -> Scripted {
-    let slow = Cell::new(false);
-    on_large(move |moment| moment.slowdown = if slow.replace(!slow.get()) { 1.0 } else { 1.4 })
+    let taken = Cell::new(0);
+    on_large(move |moment| {
+        moment.slowdown = if taken.replace(taken.get() + 1) % 41 % 2 == 0 { 1.4 } else { 1.0 };
+    })
 }
 
 #[test]
-fn noise_is_inconclusive_after_one_block_of_extra_rounds() {
+fn a_median_that_misses_within_doubt_gets_more_rounds_and_then_no_verdict() {
     let device = noisy();
     let run = check(&device, &[LARGE, SMALL]);
     assert_says(&run.cases()[0], "inconclusive: 40.0% slower than predicted");
-    assert_eq!([0, 1].map(|at| run.cases()[at].clean_ratios), [ROUNDS + EXTRA_ROUNDS, ROUNDS]);
-    assert_eq!(samples_of(&device, LARGE) - samples_of(&device, SMALL), EXTRA_ROUNDS);
-    assert_eq!(run.outcome(), Outcome::Passed);
-    let strict = check_with(gate().strict(true), &noisy(), &[LARGE, SMALL]).unwrap();
-    assert_eq!(strict.outcome(), Outcome::NoVerdict);
+    assert!(run.cases()[0].clean_ratios >= 400 && run.cases()[1].clean_ratios == ROUNDS);
+    assert_eq!(
+        (run.outcome(), run.questions().prediction()),
+        (Outcome::NoVerdict, Answer::Undecided)
+    );
 }
 
 #[test]
-fn extra_rounds_are_pooled_with_the_first() {
+fn extra_rounds_are_pooled_with_the_first_until_the_interval_decides() {
     let taken = Cell::new(0);
-    let case = check_large(&on_large(move |moment| {
+    let device = on_large(move |moment| {
         moment.slowdown = if taken.replace(taken.get() + 1) < 25 { 1.3 } else { 1.0 };
-    }));
-    assert_eq!((case.verdict(), case.clean_ratios), (Verdict::Pass, ROUNDS + EXTRA_ROUNDS));
+    });
+    let case = check_large(&device);
+    // Two samples size the calls. The median is back inside after 47 rounds, which decides nothing.
+    assert_eq!(
+        (case.verdict(), case.clean_ratios),
+        (Verdict::Pass, samples_of(&device, LARGE) - 2)
+    );
+    assert!(case.clean_ratios > 80 && case.error_interval.unwrap()[1] < 0.15, "{case:?}");
+}
+
+#[test]
+fn a_slow_spell_of_a_second_fails_nothing() {
+    let device = on_large(|moment| moment.slowdown = if moment.now_s < 1.5 { 1.3 } else { 1.0 });
+    assert_eq!(check_large(&device).verdict(), Verdict::Pass);
+}
+
+#[test]
+fn extra_rounds_end_when_their_time_is_up() {
+    let device = on_large(|moment| moment.disturbance = Some(Disturbance::Preempted));
+    assert_says(check_large(&device), "inconclusive: only 0 rounds were clean");
+    assert!((45.0..48.0).contains(&device.log.borrow().now_s));
 }
 
 #[rstest]
@@ -67,43 +88,42 @@ fn disturbed_samples_give_no_verdict_and_a_remedy(
     assert_says(&run.cases()[0], remedy);
 }
 
-/// One in `every` of its 75 samples is clean.
 #[rstest]
-#[case(9, 8, Verdict::Pass)]
-#[case(10, 7, Verdict::Inconclusive)]
-fn eight_clean_ratios_are_needed(
-    #[case] every: u32,
-    #[case] clean: usize,
-    #[case] verdict: Verdict,
-) {
+#[case(8, Verdict::Pass)]
+#[case(7, Verdict::Inconclusive)]
+fn eight_clean_ratios_are_needed(#[case] clean: usize, #[case] verdict: Verdict) {
     let taken = Cell::new(0);
     let case = check_large(&on_large(move |moment| {
-        taken.set(taken.get() + 1);
-        moment.disturbance =
-            (!u32::is_multiple_of(taken.get(), every)).then_some(Disturbance::Preempted);
+        let is_clean = (2..2 + clean).contains(&taken.replace(taken.get() + 1));
+        moment.disturbance = (!is_clean).then_some(Disturbance::Preempted);
     }));
     assert_eq!((case.clean_ratios, case.verdict()), (clean, verdict));
 }
 
-/// Four calibration shapes, of which the first `dirty` are spoilt in every other round, while the
-/// whole device is at half speed.
-#[rstest]
-#[case(1, ROUNDS)]
-#[case(2, ROUNDS / 2)]
-fn a_round_survives_fewer_than_half_dirty_shapes(#[case] dirty: usize, #[case] kept: usize) {
-    let (kernel_samples, shapes) = (Cell::new(0), ["gemv:n=160,k=100", "gemv:n=10,k=100"]);
-    let case = check_large(&Scripted::cpu(move |moment| {
-        if moment.workload.is_some()
-            && kernel_samples.replace(kernel_samples.get() + 1) / 5 % 2 == 1
-        {
-            moment.slowdown = 2.0;
-            if shapes[..dirty].iter().any(|shape| moment.is(shape)) {
-                (moment.slowdown, moment.disturbance) = (9.0, Some(Disturbance::Preempted));
-            }
+#[test]
+fn dirty_calibration_samples_are_left_out_and_the_rest_follow_the_drift() {
+    let case = check_large(&Scripted::cpu(|moment| {
+        moment.slowdown = if moment.now_s % 0.2 < 0.1 { 1.0 } else { 2.0 };
+        if moment.workload.is_some() && !moment.is(LARGE) && moment.random.f64() < 0.25 {
+            (moment.slowdown, moment.disturbance) = (9.0, Some(Disturbance::Preempted));
         }
     }));
-    assert_eq!((case.verdict(), case.clean_ratios), (Verdict::Pass, kept));
-    assert!(case.error_interval.unwrap().iter().all(|error| error.abs() < 1e-6), "{case:?}");
+    assert!(case.verdict() == Verdict::Pass && case.error().unwrap().abs() < 0.01, "{case:?}");
+}
+
+#[test]
+fn a_neighbour_that_comes_and_goes_within_a_round_cancels() {
+    let case = check_large(&Scripted::cpu(|moment| {
+        let is_shared = moment.random.f64() < if moment.is(LARGE) { 0.8 } else { 0.3 };
+        (moment.slowdown, moment.issue_ratio) =
+            if is_shared { (1.5, Some(2.0)) } else { (1.0, Some(1.0)) };
+    }));
+    assert!(case.error_interval.unwrap().iter().all(|error| error.abs() < FIT), "{case:?}");
+    assert_relative_eq!(
+        case.unshared_roof_fraction.unwrap(),
+        264.192 / 335.24,
+        max_relative = 1e-9
+    );
 }
 
 #[test]
@@ -194,20 +214,24 @@ fn a_clock_that_never_settles_gives_no_verdict(#[values(0.0, 0.45)] from_s: f64)
         (moment.clock_hz, moment.slowdown) = (Some(mhz * 1e6), 918.0 / mhz);
     });
     let run = check(&device, &SUITE);
-    assert_eq!((run.outcome(), run.conclusive_share()), (Outcome::NoVerdict, 0.0));
+    assert_eq!((run.outcome(), run.summary.conclusive_share()), (Outcome::NoVerdict, 0.0));
     assert!(run.cases().iter().all(|case| case.to_string().contains("jetson_clocks")), "{run}");
     assert!(!device.log.borrow().spinning);
 }
 
 #[test]
-fn only_the_first_family_waits_for_a_cold_device() {
-    let time_s = |workloads: &[&str]| {
-        let device = Scripted::gpu(|_| ());
+fn only_the_first_visit_waits_for_a_cold_device() {
+    let idle_s = |workloads: &[&str]| {
+        let in_probes_s = std::rc::Rc::new(Cell::new(0.0));
+        let sum_s = in_probes_s.clone();
+        let device = Scripted::gpu(move |moment| {
+            sum_s.set(sum_s.get() + moment.workload.map_or(moment.length_s, |_| 0.0))
+        });
         check(&device, workloads);
-        device.log.borrow().now_s
+        in_probes_s.get()
     };
-    let (first, both) = (time_s(&[LARGE]), time_s(&[LARGE, "gemv:n=256,k=256,format=f16"]));
-    assert!(both - first < first - 0.3, "{first} s, then {} s", both - first);
+    let (first, both) = (idle_s(&[LARGE]), idle_s(&[LARGE, "gemv:n=256,k=256,format=f16"]));
+    assert!(both - first < 0.4 && first > 0.4, "{first} s, then {} s", both - first);
 }
 
 #[rstest]

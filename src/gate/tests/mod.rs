@@ -2,18 +2,23 @@
 
 mod assertions;
 mod baselines;
+mod candidates;
+mod design;
 mod files;
+mod health;
 mod measuring;
+mod outcomes;
 mod own;
 mod record;
 mod scripted;
+mod simulated;
 mod steps;
 mod views;
 
 use scripted::{Moment, Scripted};
 
 use super::subject::Subject;
-use super::{Case, CaseResult, Gate, Run};
+use super::{Baseline, Case, CaseResult, Gate, Run};
 use crate::backend::Device;
 use crate::error::Result;
 
@@ -21,6 +26,9 @@ use crate::error::Result;
 const LARGE: &str = "gemv:n=256,k=256";
 /// Too small to have a floor.
 const SMALL: &str = "gemv:n=128,k=128";
+
+/// The fit draws each cost towards the roofs, so it finds exact ones only to within this share.
+const FIT: f64 = 1e-3;
 
 fn case(device: &str, text: &str, threads: Option<usize>) -> Case {
     Case::new(device, Subject::Workload(text.parse().unwrap()), threads)
@@ -54,6 +62,21 @@ fn on_large(script: impl Fn(&mut Moment) + 'static) -> Scripted {
             script(moment);
         }
     })
+}
+
+fn kernels_slowed(by: f64) -> Scripted {
+    Scripted::cpu(move |moment| moment.slowdown = moment.workload.map_or(1.0, |_| by))
+}
+
+fn accepted(runs: &[Run]) -> Baseline {
+    let mut baseline = Baseline::new();
+    baseline.accept(runs).unwrap();
+    baseline
+}
+
+/// Those of the run's first variant.
+fn calibration_shapes(run: &Run) -> Vec<String> {
+    run.calibrations[0].kernels[0].shapes.iter().map(|shape| shape.workload.to_string()).collect()
 }
 
 fn samples_of(device: &Scripted, text: &str) -> usize {

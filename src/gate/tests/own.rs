@@ -9,7 +9,7 @@ use rstest::rstest;
 use super::*;
 use crate::device::{DeviceSize, Unit};
 use crate::error::ErrorKind;
-use crate::gate::{Baseline, Call, KernelTest, Outcome, Verdict, Work};
+use crate::gate::{Call, KernelTest, Outcome, Verdict, Work};
 use crate::op::Workload;
 
 /// A launch of 10 us and 0.7 GB/s, under a roof of 1.05.
@@ -33,7 +33,7 @@ fn a_case_is_predicted_from_the_users_own_shapes() {
     let run = run(calibrated(1.0).case(copy(700_000, 1.0)).floor(0.65)).unwrap();
     let case = &run.cases()[0];
     assert_eq!((case.name(), run.outcome()), ("cpu::copy::700000::t1", Outcome::Passed));
-    assert_relative_eq!(case.predicted().unwrap().get(), 1010e-6, max_relative = 1e-4);
+    assert_relative_eq!(case.predicted().unwrap().get(), 1010e-6, max_relative = FIT);
     assert_relative_eq!(case.roof_fraction().unwrap(), 666.667 / 1010.0, max_relative = 1e-4);
 }
 

@@ -14,6 +14,8 @@ fn the_json_has_the_promised_keys_and_reads_back() {
     let json = serde_json::to_value(&run).unwrap();
     assert_eq!((&json["schema"], &json["device"]["id"]), (&json!(1), &json!("cuda:0")));
     assert_eq!(json["summary"], json!({"pass": 2, "fail": 0, "inconclusive": 0, "skipped": 1}));
+    let questions = json!({"output": "passed", "health": "not_asked", "prediction": "passed", "drift": "not_asked"});
+    assert_eq!(json["questions"], questions);
     let [first, skipped, last] = [0, 1, 2].map(|index| &json["cases"][index]);
     assert_eq!(first["name"], "cuda0::f16::gemv::512x256");
     assert_eq!((&first["faster_unit"], &last["faster_unit"]), (&json!("tensor_f16"), &json!(null)));
@@ -28,7 +30,13 @@ fn the_json_has_the_promised_keys_and_reads_back() {
         ("roof_fraction", 264.192 / 335.24),
     ];
     for (key, right) in figures {
-        assert_relative_eq!(last[key].as_f64().unwrap(), right, epsilon = 1e-9);
+        let margin = if key == "error" { FIT } else { 1e-12 };
+        assert_relative_eq!(
+            last[key].as_f64().unwrap(),
+            right,
+            epsilon = margin,
+            max_relative = FIT
+        );
     }
     assert_ne!(json["device"]["readings"], json["device_after"]["readings"]);
     assert_eq!((&last["flops"], &last["bytes"]), (&json!(131_072), &json!(264_192)));
@@ -100,7 +108,7 @@ fn a_sweep_gives_speed_ups_over_f16() {
     let row = &sweep.rows[1];
     assert_eq!(sweep.rows[0].measured_speedup, Some(1.0));
     assert_relative_eq!(row.bound_speedup.unwrap(), 3.8939, epsilon = 1e-4);
-    assert_relative_eq!(row.predicted_speedup.unwrap(), 3.8108, epsilon = 1e-4);
+    assert_relative_eq!(row.predicted_speedup.unwrap(), 3.8108, max_relative = FIT);
     assert_relative_eq!(row.measured_speedup.unwrap(), 3.4643, epsilon = 1e-4);
     assert_eq!((row.bytes.get(), row.limit), (135_168, Some(Bottleneck::Memory)));
     // The largest of 512 normal values is about 3.23, so a step is 3.23 / 7, and noise 0.29 of it.

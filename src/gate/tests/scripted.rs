@@ -24,11 +24,11 @@ pub(super) struct Moment<'a> {
     /// `None` for a probe or a step.
     pub workload: Option<&'a Workload>,
     pub is_step: bool,
-    pub is_issue: bool,
     pub random: &'a mut fastrand::Rng,
     /// What the nominal time is multiplied by.
     pub slowdown: f64,
     pub clock_hz: Option<f64>,
+    pub issue_ratio: Option<f64>,
     pub disturbance: Option<Disturbance>,
 }
 
@@ -53,6 +53,7 @@ pub(super) struct Scripted {
     pub state: DeviceState,
     /// The kernel drops the last product of each row of this workload.
     pub wrong_on: Option<Workload>,
+    pub revision: u32,
     pub log: Rc<RefCell<Log>>,
     script: Rc<dyn Fn(&mut Moment)>,
     pub random: fastrand::Rng,
@@ -71,10 +72,20 @@ impl Scripted {
             settings: [("power_mode".to_owned(), "15W".to_owned())].into(),
             readings: Default::default(),
             warnings: Vec::new(),
+            model: None,
+            datasheet: None,
             emulated: false,
         };
         let (script, random) = (Rc::new(script), fastrand::Rng::with_seed(1));
-        Self { state, wrong_on: None, log: Rc::default(), script, random, jobs: Vec::new() }
+        Self {
+            state,
+            wrong_on: None,
+            revision: 0,
+            log: Rc::default(),
+            script,
+            random,
+            jobs: Vec::new(),
+        }
     }
 
     pub(super) fn gpu(script: impl Fn(&mut Moment) + 'static) -> Self {
@@ -103,18 +114,13 @@ impl Backend for Scripted {
     }
 
     fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
-        let shapes = if self.state.size == DeviceSize::Cpu { 4 } else { 12 };
-        let variants = |family: &Family| {
-            [("usual", shapes, 0), ("huge", shapes + 1, 50_000_000)].map(
-                |(name, shapes, from_bytes)| Kernel {
-                    variant: name.to_owned(),
-                    family: *family,
-                    unit: Unit::FmaF32,
-                    schedule: Schedule::Scripted(ScriptedSchedule { shapes, from_bytes }),
-                },
-            )
+        let kernel = |family: &Family| Kernel {
+            variant: "usual".to_owned(),
+            family: *family,
+            unit: Unit::FmaF32,
+            schedule: Schedule::Scripted(ScriptedSchedule { revision: self.revision }),
         };
-        Ok(families.iter().filter(|family| family.op == Op::Gemv).flat_map(variants).collect())
+        Ok(families.iter().filter(|family| family.op == Op::Gemv).map(kernel).collect())
     }
 
     fn probes(&self) -> Vec<Probe> {
@@ -131,7 +137,6 @@ impl Backend for Scripted {
             (rate(Unit::FmaF32, 20_000_000), 0),
             (rate(Unit::TensorF16, 200_000_000), 0),
             (Target::Launch, 0),
-            (Target::Issue, 0),
         ];
         probes.map(|(target, variant)| Probe { target, variant }).into()
     }
@@ -171,19 +176,19 @@ impl Backend for Scripted {
                 now_s: log.now_s,
                 length_s: nominal_s(job) * f64::from(request.calls),
                 workload,
-                is_issue: matches!(job, Job::Probe(Probe { target: Target::Issue, .. })),
                 is_step: matches!(job, Job::Step(_)),
                 random: &mut self.random,
                 slowdown: 1.0,
                 clock_hz: None,
+                issue_ratio: None,
                 disturbance: None,
             };
             (self.script)(&mut moment);
-            let Moment { slowdown, clock_hz, disturbance, .. } = moment;
+            let Moment { slowdown, clock_hz, issue_ratio, disturbance, .. } = moment;
             let time = Seconds::new(nominal_s(job) * slowdown);
             log.now_s += time.get() * f64::from(request.calls);
             log.timed.extend(workload.cloned());
-            samples.push(Sample { time, clock_hz, disturbance });
+            samples.push(Sample { time, clock_hz, issue_ratio, disturbance });
         }
         Ok(samples)
     }

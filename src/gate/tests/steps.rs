@@ -53,7 +53,7 @@ fn a_step_is_predicted_from_other_shapes_as_the_sum_of_its_calls() {
     let step = check_step(&device, "");
     assert_eq!((step.name(), step.verdict()), ("cpu::f32::ours::pass::t1", Verdict::Pass));
     assert_relative_eq!(step.measured().unwrap().get(), STEP_S, max_relative = 1e-9);
-    assert_relative_eq!(step.predicted().unwrap().get(), STEP_S, max_relative = 1e-6);
+    assert_relative_eq!(step.predicted().unwrap().get(), STEP_S, max_relative = FIT);
     assert_eq!((samples_of(&device, LARGE), device.log.borrow().verified), (0, 3));
     assert_eq!((step.workload(), step.limiting_term.as_deref()), (None, Some("gemv bytes")));
 }
@@ -72,7 +72,7 @@ fn a_step_is_held_to_the_tolerance(#[case] slowdown: f64, #[case] finding: &str)
 fn a_long_step_gets_fewer_rounds() {
     let slow = Scripted::cpu(|moment| moment.slowdown = 100.0);
     let rounds = [steady(), slow].map(|device| check_step(&device, "").clean_ratios);
-    assert_eq!(rounds, [30, 12]);
+    assert_eq!(rounds, [25, 13]);
 }
 
 #[test]
@@ -107,9 +107,39 @@ fn a_time_budget_that_was_not_checked_leaves_no_verdict() {
     let network = format!("{NETWORK}\n  - {{ name: sum, workload: 'add:n=128' }}");
     let outcome = |keys| {
         let suite = load(&format!("{{ network: ours.yaml, {keys} }}"), &network).unwrap();
-        check_suite(gate(), &steady(), &suite).unwrap().outcome()
+        check_suite(gate(), &steady(), &suite).unwrap()
     };
-    assert_eq!(["", "time_budget_ms: 9"].map(outcome), [Outcome::Passed, Outcome::NoVerdict]);
+    assert_says(
+        outcome("time_budget_ms: 9"),
+        "no verdict: a time budget was not checked: cpu::f32::ours",
+    );
+}
+
+#[test]
+fn a_budget_is_not_met_by_a_step_that_mostly_has_no_kernel() {
+    let network = NETWORK.replace("reads: 1000,", "reads: 850000,");
+    let suite =
+        load("{ network: ours.yaml, shapes: false, time_budget_ms: 900 }", &network).unwrap();
+    let run = check_suite(gate(), &steady(), &suite).unwrap();
+    // 3,404,000 bytes at 1.05 GB/s, beside 860,736 at 1 GB/s.
+    assert_says(&run.cases()[0], "inconclusive: 79% of the step has no kernel and was not run");
+    assert_eq!(run.outcome(), Outcome::NoVerdict);
+}
+
+#[test]
+fn budgets_for_other_devices_are_named_and_keep_a_fallback_from_passing() {
+    let networks = "{ network: ours.yaml, shapes: false }, { network: gpt2, devices: [small_gpu], time_budget_ms: 9 }";
+    let suite = load(networks, NETWORK).unwrap();
+    for (is_fallback, outcome) in [(false, Outcome::Passed), (true, Outcome::NoVerdict)] {
+        let (mut run, mut gate) = (check_suite(gate(), &steady(), &suite).unwrap(), gate());
+        gate.is_fallback = is_fallback;
+        gate.note_budgets_left_out(&mut run, &suite);
+        assert_eq!(run.outcome(), outcome);
+        assert_says(
+            run,
+            "budgets for other devices only, which were not checked: f32::gpt2::decode",
+        );
+    }
 }
 
 #[test]
@@ -133,7 +163,7 @@ fn distinct_shapes_are_cases_and_the_step_answers_for_the_short_ones() {
         "cpu::f32::ours::pass::t1 pass",
     ];
     assert_eq!(Vec::from_iter(found), expected);
-    assert_eq!((run.outcome(), run.conclusive_share()), (Outcome::Passed, 1.0));
+    assert_eq!((run.outcome(), run.summary.conclusive_share()), (Outcome::Passed, 1.0));
     assert_eq!((device.log.borrow().verified, run.calibrations[0].kernels.len()), (3, 1));
 }
 

@@ -66,14 +66,12 @@ fn junit_fails_a_run_that_has_no_verdict_and_lists_a_baselines_roofs() {
 }
 
 #[test]
-fn every_view_shows_that_a_required_device_was_not_conclusive_enough() {
-    let workloads = [LARGE, SMALL, "add:n=9"];
-    let device = Scripted::cpu(|_| ());
-    assert_eq!(check(&device, &workloads).outcome(), Outcome::Passed);
-    let run = check_with(gate().required(true), &device, &workloads).unwrap();
-    assert_eq!(run.outcome(), Outcome::NoVerdict);
-    for view in [run.to_string(), junit(&run), Fleet::new().with("lab", &run).to_string()] {
-        assert_says(view, "must be 90% conclusive");
+fn every_view_shows_the_questions_and_why_there_is_no_verdict() {
+    let run = check(&Scripted::cpu(|_| ()), &[LARGE, SMALL, "add:n=9"]);
+    let page = crate::Page::new().run(&run).to_string();
+    for view in [run.to_string(), junit(&run), Fleet::new().with("lab", &run).to_string(), page] {
+        assert_says(&view, "2 of 3 cases are conclusive, and 95% must be");
+        assert_says(&view, "output passed, health not asked, prediction passed, drift not asked");
     }
 }
 

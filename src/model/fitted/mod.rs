@@ -1,22 +1,17 @@
-//! Predicts other people's kernels from their timings, in two steps.
-//!
-//! A law of cost terms gives the trend, and alone carries a prediction beyond the timings. A
-//! correction then adds what the law missed on the shapes nearby, such as a library's choice of
-//! kernel. Both work on the logarithm of time, so every row counts by its relative error.
+//! Predicts other people's kernels from their timings.
 
-mod cholesky;
-mod correction;
 mod estimate;
-mod law;
 
 use std::collections::BTreeMap;
 
-use self::correction::Correction;
-use super::predict;
+use super::{CostModel, Parameters, Point, Prices, Regression};
 use crate::device::{FittedFamily, FittedShape, Machine, Spec, keys, position};
 use crate::op::Workload;
 use crate::units::Seconds;
 pub(crate) use estimate::stand_in;
+
+/// The share by which a library's time usually misses the trend, as it changes kernels unseen.
+const SCATTER: f64 = 0.1;
 
 /// Fits the first `most` of `shapes`, which are distinct and of one family. The range is that of
 /// all of them. `None` of no shapes.
@@ -27,11 +22,11 @@ pub(crate) fn fit_family(
 ) -> Option<FittedFamily> {
     let (first, machine) = (shapes.first()?.0, Machine::of(spec));
     let fitted = &shapes[..most.clamp(1, shapes.len())];
-    let rows = Vec::from_iter(fitted.iter().map(|(shape, time)| (machine.terms(shape), *time)));
-    let costs = law::fit(&rows, &machine.usual_costs(first, spec.estimate(first).peak()));
-    let misses = rows.iter().map(|(terms, time)| (*time / predict(terms, &costs)).ln());
-    let positions = Vec::from_iter(fitted.iter().map(|(shape, _)| position(shape)));
-    let weights = correction::weights(&positions, &Vec::from_iter(misses));
+    let points = Vec::from_iter(fitted.iter().map(|(one, _)| Point::new(machine.terms(one), one)));
+    let rows = Vec::from_iter(points.iter().zip(fitted.iter().map(|shape| shape.1)));
+    let prices = Prices::new(spec.estimate(first).peak(), spec.bandwidth());
+    let start = Parameters::at_roofs(&points[0].terms, &prices);
+    let Regression { model, weights, .. } = Regression::new(&rows, &start, SCATTER);
     let shape = |((workload, measured_s), weight): (&(&Workload, Seconds), f64)| FittedShape {
         workload: (*workload).clone(),
         measured_s: *measured_s,
@@ -41,7 +36,8 @@ pub(crate) fn fit_family(
         family: first.family(),
         range: range(shapes.iter().map(|shape| shape.0)),
         most_flops: shapes.iter().map(|(shape, _)| shape.cost().flops()).max()?,
-        seconds_per: rows[0].0.iter().map(|term| term.name.to_owned()).zip(costs).collect(),
+        seconds_per: model.parameters.by_name(&points[0].terms),
+        overlap: model.parameters.overlap,
         shapes: fitted.iter().zip(weights).map(shape).collect(),
     })
 }
@@ -58,22 +54,21 @@ fn range<'a>(workloads: impl Iterator<Item = &'a Workload>) -> BTreeMap<String, 
 /// A fitted family, made ready to predict many workloads.
 pub(crate) struct Predictor {
     machine: Machine,
-    costs: Vec<f64>,
-    correction: Correction,
+    model: CostModel,
 }
 
 impl Predictor {
     pub(crate) fn new(spec: &Spec, family: &FittedFamily) -> Self {
         let machine = Machine::of(spec);
         let terms = family.shapes.iter().take(1).flat_map(|shape| machine.terms(&shape.workload));
-        let costs = terms.map(|term| family.seconds_per.get(term.name).copied().unwrap_or(0.0));
+        let parameters =
+            Parameters::named(&Vec::from_iter(terms), &family.seconds_per, family.overlap);
         let shapes = family.shapes.iter().map(|shape| (position(&shape.workload), shape.weight));
-        Self { machine, costs: costs.collect(), correction: Correction::new(shapes.collect()) }
+        Self { machine, model: CostModel::new(parameters, shapes.collect()) }
     }
 
     /// `workload` is of the family.
     pub(crate) fn time(&self, workload: &Workload) -> Seconds {
-        let law = predict(&self.machine.terms(workload), &self.costs);
-        Seconds::new(law.get() * self.correction.at(&position(workload)).exp())
+        self.model.time(&Point::new(self.machine.terms(workload), workload))
     }
 }

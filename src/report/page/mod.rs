@@ -17,10 +17,11 @@ use serde_json::{Value, json};
 pub(crate) use self::document::document;
 pub(crate) use self::operators::Operators;
 pub(crate) use self::roofs::Roofs;
-use crate::device::{DeviceState, Profile, Spec};
+use crate::device::{DeviceState, Spec};
 use crate::error::Result;
 use crate::file;
 use crate::gate::{CaseResult, Run};
+use crate::model::Profile;
 use crate::network::Step;
 use crate::sensitivity::Sensitivity;
 use crate::sweep::{PrecisionSweep, SparsitySweep};
@@ -169,6 +170,7 @@ impl Page {
             "settings": run.device.settings,
             "tolerance": run.rules.tolerance,
             "outcome": run.outcome(),
+            "questions": run.questions().to_string(),
             "counts": run.summary,
             "summary": run.summary(),
         }));

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::device::{Access, DeviceState, Level, MeasuredRoofs, Profile, Spec, Unit};
+use crate::device::{Access, DeviceState, Level, MeasuredRoofs, Spec, Unit};
 use crate::error::Result;
+use crate::model::Profile;
 use crate::report::cells::on_threads;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 

@@ -15,6 +15,8 @@ use crate::op::{Elementwise, GELU_COEFFICIENTS, Pointwise};
 
 /// Of each input, where [`Isa::wants_many_pages`].
 const STREAMS: usize = 4;
+/// Four lanes of 16 bits each.
+const MOST_LINE_VECTORS: usize = LINE_BYTES / 8;
 
 pub(super) fn program<I: Isa, E: Element>(
     isa: I,
@@ -71,17 +73,29 @@ impl<I: Isa, E: Element> Stream<I, E> {
         let is_slow = matches!(function, Pointwise::Gelu | Pointwise::SiluMul);
         // In 16 bits they wait for that arithmetic, and more streams only add to it.
         let is_split = isa.wants_many_pages() && !(is_slow && E::BYTES == 2);
+        let is_prefetched = is_slow && !is_split;
+        let is_backward = is_prefetched && walks_backward(&inputs[..function.inputs()], output);
+        let lead = if is_backward { -(PREFETCH_BYTES as isize) } else { PREFETCH_BYTES as isize };
         // SAFETY: offsets are within the operands, and those of whole lines are aligned.
         unsafe {
             for turn in 0..lines.len() {
-                let line = lines.start + if is_split { line_at(turn, lines.len()) } else { turn };
-                for input in &inputs[..if is_slow && !is_split { function.inputs() } else { 0 }] {
-                    isa.prefetch(input.wrapping_add(line * LINE_BYTES + PREFETCH_BYTES));
+                let line = match (is_split, is_backward) {
+                    (true, _) => lines.start + line_at(turn, lines.len()),
+                    (false, false) => lines.start + turn,
+                    (false, true) => lines.end - 1 - turn,
+                };
+                for input in &inputs[..if is_prefetched { function.inputs() } else { 0 }] {
+                    isa.prefetch(input.wrapping_add(line * LINE_BYTES).wrapping_offset(lead));
                 }
-                for vector in 0..LINE_BYTES / vector_bytes {
-                    let offset = line * LINE_BYTES + vector * vector_bytes;
-                    let result = Self::result(isa, function, inputs, offset);
-                    E::store::<I, true>(isa, output.add(offset), result);
+                // All of a line is loaded before any is stored, so that no load waits for half a line.
+                let (mut results, vectors) =
+                    ([isa.splat(0.0); MOST_LINE_VECTORS], LINE_BYTES / vector_bytes);
+                let offset = |vector: usize| line * LINE_BYTES + vector * vector_bytes;
+                for (vector, result) in results[..vectors].iter_mut().enumerate() {
+                    *result = Self::result(isa, function, inputs, offset(vector));
+                }
+                for (vector, result) in results[..vectors].iter().enumerate() {
+                    E::store::<I, true>(isa, output.add(offset(vector)), *result);
                 }
             }
             let mut offset = lines.end * LINE_BYTES;
@@ -124,6 +138,19 @@ impl<I: Isa, E: Element> Stream<I, E> {
     }
 }
 
+/// A load waits for any recent store at the same place in its page, even of another page. Where the
+/// output is a few lines ahead of an input, every load does, and has taken 15 times as long. Walking
+/// backward puts those stores behind the loads.
+fn walks_backward(inputs: &[*const u8], output: *mut u8) -> bool {
+    const PAGE_LINES: usize = 4096 / LINE_BYTES;
+    const STORES_IN_FLIGHT: usize = 12;
+    let lead =
+        |from: usize, to: usize| (to.wrapping_sub(from) / LINE_BYTES + PAGE_LINES - 1) % PAGE_LINES;
+    let ahead = inputs.iter().map(|input| lead(input.addr(), output.addr())).min();
+    let behind = inputs.iter().map(|input| lead(output.addr(), input.addr())).min();
+    ahead < Some(STORES_IN_FLIGHT) && ahead < behind
+}
+
 /// The line to take at `turn`, of so many: one from each of `STREAMS` equal runs in turn, and then the
 /// few that are left.
 #[inline(always)]
@@ -136,6 +163,26 @@ fn line_at(turn: usize, lines: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Each operand starts at this line of a page of its own.
+    #[rstest::rstest]
+    #[case(&[0], 0, false)]
+    #[case(&[0], 1, true)]
+    #[case(&[62], 3, true)]
+    #[case(&[1], 0, false)]
+    #[case(&[0], 30, false)]
+    #[case(&[0, 7], 6, false)]
+    fn it_walks_away_from_an_output_just_ahead(
+        #[case] inputs: &[usize],
+        #[case] output: usize,
+        #[case] backward: bool,
+    ) {
+        let at = |page: usize, line: usize| {
+            std::ptr::without_provenance_mut::<u8>(page * 4096 + line * LINE_BYTES)
+        };
+        let inputs = Vec::from_iter(inputs.iter().map(|line| at(9, *line).cast_const()));
+        assert_eq!(walks_backward(&inputs, at(3, output)), backward);
+    }
 
     #[test]
     fn every_line_has_one_turn() {

@@ -20,7 +20,7 @@ use crate::device::schedule::cpu::{
     AttentionPath, AttentionSchedule, Conv2dSchedule, CpuSchedule, DepthwiseSchedule,
     ElementwiseSchedule, MatmulPath, MatmulSchedule, RowsPath, RowsSchedule, SpmmSchedule,
 };
-use crate::device::{Kernel, Unit};
+use crate::device::{Caches, Kernel, Unit};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::op::{Family, Op, Shape, Workload};
@@ -34,12 +34,19 @@ const PREFETCH_BYTES: usize = 4096;
 const STREAM_SKEW_BYTES: usize = 17 * LINE_BYTES;
 const CACHE_WAY_BYTES: usize = 4096;
 
+/// The threads that kernels run on.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Cores {
+    pub threads: usize,
+    pub caches: Caches,
+}
+
 /// A family's variants.
-pub(super) fn variants(set: InstructionSet, threads: usize, family: Family) -> Vec<Kernel> {
+pub(super) fn variants(set: InstructionSet, cores: Cores, family: Family) -> Vec<Kernel> {
     if !Family::runnable().any(|runnable| runnable == family) {
         return Vec::new();
     }
-    set_for(set, family).dispatch(Variants { threads, family })
+    set_for(set, family).dispatch(Variants { cores, family })
 }
 
 fn set_for(set: InstructionSet, family: Family) -> InstructionSet {
@@ -50,11 +57,11 @@ fn set_for(set: InstructionSet, family: Family) -> InstructionSet {
 
 pub(super) fn program(
     set: InstructionSet,
-    threads: usize,
+    cores: Cores,
     kernel: &Kernel,
     workload: &Workload,
 ) -> Result<Box<dyn Program>> {
-    let own = variants(set, threads, workload.family()).contains(kernel);
+    let own = variants(set, cores, workload.family()).contains(kernel);
     let set = set_for(set, workload.family());
     let program = match &kernel.schedule {
         Schedule::Cpu(schedule) if own => set.dispatch(Build { schedule, workload }),
@@ -66,7 +73,7 @@ pub(super) fn program(
 }
 
 struct Variants {
-    threads: usize,
+    cores: Cores,
     family: Family,
 }
 
@@ -75,7 +82,8 @@ impl WithIsa for Variants {
 
     fn call<I: Isa>(self, _: I) -> Vec<Kernel> {
         let count = |count: usize| NonZeroU16::new(count as u16).unwrap_or(NonZeroU16::MIN);
-        let (family, threads, lanes) = (self.family, count(self.threads), count(I::LANES));
+        let (family, threads, lanes) = (self.family, count(self.cores.threads), count(I::LANES));
+        let caches = self.cores.caches;
         let unit = if family.format.has_integer_codes() { Unit::DotI8 } else { Unit::FmaF32 };
         let kernel = |variant: &str, schedule| Kernel {
             variant: variant.to_owned(),
@@ -92,6 +100,7 @@ impl WithIsa for Variants {
                 tile_vectors: count(tile_vectors),
                 tile_rows: count(tile_rows),
                 block_rows: count(matmul::BLOCK_ROWS),
+                caches,
             };
             kernel(
                 variant,
@@ -102,7 +111,7 @@ impl WithIsa for Variants {
             )
         };
         let rows = |variant, path| {
-            kernel(variant, CpuSchedule::Rows(RowsSchedule { path, threads, lanes }))
+            kernel(variant, CpuSchedule::Rows(RowsSchedule { path, threads, lanes, caches }))
         };
         let in_floats =
             |variant, schedule| Kernel { unit: Unit::FmaF32, ..kernel(variant, schedule) };
@@ -114,6 +123,7 @@ impl WithIsa for Variants {
                 tile_rows: count(I::FLOAT_TILE_ROWS),
                 block_tiles: count(attention::BLOCK_TILES),
                 block_keys: count(attention::block_keys::<I>(path)),
+                caches,
             };
             in_floats(variant, CpuSchedule::Attention(schedule))
         };
@@ -135,8 +145,14 @@ impl WithIsa for Variants {
                         ("depthwise_wide_strided", true, true),
                     ];
                     variants.extend(regimes.map(|(variant, is_wide, is_strided)| {
-                        let schedule =
-                            DepthwiseSchedule { is_wide, is_strided, threads, lanes, tile_pixels };
+                        let schedule = DepthwiseSchedule {
+                            is_wide,
+                            is_strided,
+                            threads,
+                            lanes,
+                            tile_pixels,
+                            caches,
+                        };
                         in_floats(variant, CpuSchedule::Depthwise(schedule))
                     }));
                 }
@@ -157,6 +173,7 @@ impl WithIsa for Variants {
                     tile_cols: count(spmm::tile_cols::<I>()),
                     block_depth: count(spmm::block_depth::<I>()),
                     pass_rows: count(spmm::PASS_ROWS),
+                    caches,
                 };
                 vec![kernel("runs", CpuSchedule::Spmm(schedule))]
             }
@@ -167,8 +184,10 @@ impl WithIsa for Variants {
                     rows("aligned_rows", RowsPath::AlignedRows),
                     rows("split_rows", RowsPath::SplitRows),
                 ];
-                variants
-                    .extend((family.op == Op::Softmax).then(|| rows("unfused", RowsPath::Unfused)));
+                variants.push(match family.op {
+                    Op::Softmax => rows("unfused", RowsPath::Unfused),
+                    _ => rows("tiled_rows", RowsPath::TiledRows),
+                });
                 variants
             }
         }

@@ -97,8 +97,18 @@ impl Staging {
     #[inline(always)]
     pub unsafe fn finish<I: Isa>(self, isa: I) {
         // SAFETY: the caller's contract is the same.
-        unsafe { self.copy_out(self.filled) };
+        unsafe { self.flush() };
         isa.end_streaming();
+    }
+
+    /// Writes what is left, without waiting for the streamed lines to arrive.
+    ///
+    /// # Safety
+    /// The output has room for all that was appended.
+    #[inline(always)]
+    pub unsafe fn flush(self) {
+        // SAFETY: the caller's contract is the same.
+        unsafe { self.copy_out(self.filled) }
     }
 
     /// Writes this thread's part of the gathered line, up to byte `end`.

@@ -5,7 +5,7 @@
 mod arithmetic;
 mod bandwidth;
 
-use super::isa::InstructionSet;
+use super::isa::{InstructionSet, LINE_BYTES};
 use super::program::{Needs, Operands, Program};
 use crate::device::{Access, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
@@ -57,7 +57,6 @@ impl Probes {
             all.push((probe, Box::new(arithmetic)));
         }
         all.push((Probe { target: Target::Launch, variant: 0 }, Box::new(Empty)));
-        all.push((Probe { target: Target::Issue, variant: 0 }, Box::new(Nops)));
         all
     }
 
@@ -96,6 +95,14 @@ impl Probes {
             [working_set, pass * stream.passes].map(|b| Bytes::new(b as u64));
         Target::Bandwidth { level, access, working_set, moved }
     }
+}
+
+/// Reads the whole blocks of `data`, which starts on a cache line, as a probe of main memory does.
+pub(super) fn read_once(set: InstructionSet, data: &mut [u8]) {
+    assert!(data.as_ptr().addr().is_multiple_of(LINE_BYTES));
+    let (start, bytes) = (data.as_mut_ptr(), data.len() / BLOCK_BYTES * BLOCK_BYTES);
+    // SAFETY: a read uses only its first array, and the processor has this set.
+    unsafe { bandwidth::loops(set, Access::Read, true)[0](start, start, start, bytes, 1) }
 }
 
 fn arrays(access: Access) -> usize {
@@ -151,33 +158,6 @@ impl Program for Empty {
     }
 
     unsafe fn run(&self, _: &Operands, _: usize, _: usize) {}
-}
-
-/// Needs no unit and no memory, so only the core's width limits it.
-struct Nops;
-
-impl Program for Nops {
-    fn needs(&self) -> Needs {
-        Needs::default()
-    }
-
-    unsafe fn run(&self, _: &Operands, _: usize, _: usize) {
-        /// About 0.1 ms.
-        const PASSES: usize = 40_000;
-        for pass in 0..PASSES {
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            // SAFETY: these instructions do nothing.
-            unsafe {
-                std::arch::asm!(
-                    ".rept 48",
-                    "nop",
-                    ".endr",
-                    options(nomem, nostack, preserves_flags)
-                );
-            }
-            std::hint::black_box(pass);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ fn programs(library: &str, level: u32) -> Vec<(Program, Vec<Instruction>)> {
             Target::Bandwidth { level: Level::Shared, .. } => vec!["LDS.128"],
             Target::Bandwidth { .. } => vec!["LDG.128"],
             Target::Rate { unit, .. } => vec![of_unit(unit, level)],
-            Target::Launch | Target::Issue => Vec::new(),
+            Target::Launch => Vec::new(),
         };
         all.push((plan.launches[0].program.clone(), wanted));
     }

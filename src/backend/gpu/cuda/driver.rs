@@ -19,7 +19,7 @@ use crate::backend::gpu::program::{Program, source_digest};
 use crate::backend::host_memory;
 use crate::backend::jetson::Jetson;
 use crate::device::schedule::gpu::Machine;
-use crate::device::{DeviceSize, DeviceState};
+use crate::device::{DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
 use crate::op::Workload;
 use crate::units::{Bytes, Seconds};
@@ -128,6 +128,8 @@ impl Cuda {
             settings: settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             readings: BTreeMap::new(),
             warnings: Vec::new(),
+            model: None,
+            datasheet: Spec::named(&name).ok().map(|spec| spec.datasheet()),
             emulated: name.contains(EMULATED_MARK),
             name,
         };

@@ -11,7 +11,7 @@ use crate::backend::gpu::driver::{Capabilities, Class, Dialect};
 use crate::backend::gpu::program::source_digest;
 use crate::backend::gpu::variants::size;
 use crate::device::schedule::gpu::Machine;
-use crate::device::{DeviceSize, DeviceState};
+use crate::device::{DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
 use crate::units::Bytes;
 
@@ -124,6 +124,8 @@ pub(super) fn describe(
         settings,
         readings: BTreeMap::new(),
         warnings: Vec::new(),
+        model: None,
+        datasheet: Spec::named(&name).ok().map(|spec| spec.datasheet()),
         emulated,
     };
     Ok(Description { capabilities, state, on_host })

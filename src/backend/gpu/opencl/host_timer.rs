@@ -11,7 +11,7 @@ use ocl::core::{self, CommandExecutionStatus, CommandQueue, Event, ProfilingInfo
 use ocl::ffi;
 
 use super::api::{Doing, NO_EVENT, number};
-use crate::backend::cpu::{Reading, pin_to_best_core};
+use crate::backend::cpu::{Reading, issue_ratio, pin_to_best_core};
 use crate::error::Result;
 use crate::timing::{Disturbance, Sample};
 use crate::units::Seconds;
@@ -54,22 +54,23 @@ pub(super) fn sample(queue: &CommandQueue, calls: &dyn Fn() -> Result<()>) -> Re
     core::finish(queue).doing("while running a kernel")?;
     let [start, end] = events?;
     let both = readings[0].get().zip(readings[1].get());
-    let kept_its_core = both.is_some_and(|(start, end)| !end.was_preempted_since(*start));
+    let kept_its_core = both.is_some_and(|(start, end)| !end.0.was_preempted_since(start.0));
     Ok(Sample {
         time: time_between((&start, ProfilingInfo::End), (&end, ProfilingInfo::Start))?,
         clock_hz: None,
+        issue_ratio: both.map(|(start, end)| (start.1 + end.1) / 2.0),
         disturbance: (!kept_its_core).then_some(Disturbance::Preempted),
     })
 }
 
 /// # Safety
 /// `slot` must live until the queue has finished.
-unsafe fn queue_reading(queue: &CommandQueue, slot: &OnceLock<Reading>) -> Result<Event> {
+unsafe fn queue_reading(queue: &CommandQueue, slot: &OnceLock<(Reading, f64)>) -> Result<Event> {
     extern "C" fn read(argument: *mut c_void) {
         pin_to_best_core();
         // SAFETY: the runtime passes its copy of the pointer below, whose target is still alive.
-        let slot = unsafe { &*argument.cast::<*const OnceLock<Reading>>().read_unaligned() };
-        let _ = slot.set(Reading::now());
+        let slot = unsafe { &*argument.cast::<*const OnceLock<(Reading, f64)>>().read_unaligned() };
+        let _ = slot.set((Reading::now(), issue_ratio()));
     }
     let (mut argument, mut event) = (ptr::from_ref(slot), ptr::null_mut());
     let (bytes, argument) = (size_of_val(&argument), ptr::from_mut(&mut argument).cast());

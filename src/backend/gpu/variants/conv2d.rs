@@ -1,6 +1,7 @@
 //! The variants of `conv2d`, most of which are those of `gemm` behind a pass that makes patches.
 
 use super::{NAIVE, Variant, fitted, size, tile};
+use crate::backend::cpu::caches_of_best_core;
 use crate::backend::gpu::driver::{Capabilities, Class, Dialect};
 use crate::device::Unit;
 use crate::device::schedule::gpu::serial::{SerialDepthwise, SerialSchedule};
@@ -26,7 +27,10 @@ pub(super) fn variants(
     };
     let schedule = match device.dialect {
         Dialect::OpenCl(Class::Cpu { .. }) => {
-            GpuSchedule::Serial(SerialSchedule::Depthwise(SerialDepthwise { run: size(4) }))
+            GpuSchedule::Serial(SerialSchedule::Depthwise(SerialDepthwise {
+                run: size(4),
+                caches: caches_of_best_core(),
+            }))
         }
         _ => GpuSchedule::Depthwise(DepthwiseSchedule {
             machine: device.machine,

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 
 use super::{UNKNOWN, Variant, size};
+use crate::backend::cpu::caches_of_best_core;
 use crate::backend::gpu::driver::{Capabilities, Class};
 use crate::device::Unit;
 use crate::device::schedule::cpu::SpmmSchedule;
@@ -92,7 +93,8 @@ pub(super) fn variants(
 /// `None` for a family that only has the kernels of a GPU, which a CPU runs too, slowly.
 fn serial(family: Family, wide: bool) -> Option<Vec<Variant>> {
     let one = |name, schedule| variant(name, GpuSchedule::Serial(schedule));
-    let rows = |name, fused| one(name, SerialSchedule::Rows(SerialRows { fused }));
+    let caches = caches_of_best_core();
+    let rows = |name, fused| one(name, SerialSchedule::Rows(SerialRows { fused, caches }));
     Some(match family.op {
         Op::Gemv => {
             let schedule = SerialGemv { streams: size(4), rows: size(16) };
@@ -122,7 +124,7 @@ fn serial(family: Family, wide: bool) -> Option<Vec<Variant>> {
         Op::Spmm => {
             let [threads, tile_cols, block_depth, pass_rows] =
                 [1, 64, 96, 1024].map(|count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN));
-            let tiles = SpmmSchedule { threads, tile_cols, block_depth, pass_rows };
+            let tiles = SpmmSchedule { threads, tile_cols, block_depth, pass_rows, caches };
             // Either way the sums take eight registers.
             let schedule = SerialSpmm { tiles, sets: if wide { 2 } else { 1 } };
             vec![one("runs", SerialSchedule::Spmm(schedule))]

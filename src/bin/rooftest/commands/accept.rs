@@ -1,42 +1,80 @@
 //! `accept`: takes runs into a baseline.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use rooftest::{Baseline, Run};
+use rooftest::{Baseline, Baselines, Run};
 use serde_json::json;
 
 use super::destination::check_is_no_input;
-use crate::exit::{Exit, Result};
+use super::environment;
+use crate::exit::{Exit, Failure, Result};
 use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What `check --json` printed or `cargo test` wrote. Several of one device give their medians
-    #[arg(value_name = "RUN.json", required = true)]
+    /// and their spread [default: the candidates that the last runs left]
+    #[arg(value_name = "RUN.json")]
     runs: Vec<PathBuf>,
 
-    /// The baseline to write. Its other devices and cases are kept
+    /// The baseline to write. Its other devices and cases are kept [default: the device's in fixtures/baselines]
     #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    output: Option<PathBuf>,
+
+    /// Also take each miss of a prediction as known, with its error
+    #[arg(long)]
+    misses: bool,
 }
 
+type Accept = fn(&mut Baseline, &[Run]) -> rooftest::Result<Vec<String>>;
+
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    let runs = arguments.runs.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
-    let path = &arguments.output;
-    check_is_no_input(path, "baseline", "-o", &arguments.runs)?;
+    let baselines = environment::baselines();
+    let paths =
+        if arguments.runs.is_empty() { baselines.candidates()? } else { arguments.runs.clone() };
+    if paths.is_empty() {
+        return Err(Failure::Usage(
+            "no run has left a candidate; run `rooftest check` or `cargo test` here first, or name a run".into(),
+        ));
+    }
+    let runs = paths.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
+    let accept: Accept =
+        if arguments.misses { Baseline::accept_with_misses } else { Baseline::accept };
+    let (changes, saved) = match &arguments.output {
+        Some(path) => {
+            check_is_no_input(path, "baseline", "-o", &paths)?;
+            accept_into(path, &runs, accept)?
+        }
+        None => baselines.accept(&runs, accept)?,
+    };
+    // A miss that was left out can still be accepted from its candidate.
+    let has_misses =
+        !arguments.misses && changes.iter().any(|line| line.contains(" is left out: "));
+    if arguments.runs.is_empty() && !has_misses {
+        baselines.remove_candidates()?;
+    }
+    let place = arguments.output.as_deref().unwrap_or(Path::new(Baselines::FOLDER));
+    let end = match saved.is_empty() {
+        true => format!("{} is unchanged", place.display()),
+        false => Vec::from_iter(saved.iter().map(|path| format!("Saved as {}", path.display())))
+            .join("\n"),
+    };
+    output.print(&json!({ "changes": changes }), by_device(&changes) + &end)?;
+    Ok(Exit::Passed)
+}
+
+/// Returns the changes, and the file if it was written.
+fn accept_into(path: &Path, runs: &[Run], accept: Accept) -> Result<(Vec<String>, Vec<PathBuf>)> {
     // A pipe cannot be read back, and `mktemp` leaves a file that holds nothing yet.
     let has_old = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
     let before = has_old.then(|| Baseline::load(path)).transpose()?.unwrap_or_default();
     let mut baseline = before.clone();
-    let changes = baseline.accept(&runs)?;
-    let end = if baseline == before {
-        format!("{} is unchanged", path.display())
-    } else {
-        baseline.save(path)?;
-        format!("Saved as {}", path.display())
-    };
-    output.print(&json!({ "changes": changes }), by_device(&changes) + &end)?;
-    Ok(Exit::Passed)
+    let changes = accept(&mut baseline, runs)?;
+    if baseline == before {
+        return Ok((changes, Vec::new()));
+    }
+    baseline.save(path)?;
+    Ok((changes, vec![path.to_owned()]))
 }
 
 /// Each change begins with its device, whose name is long and is given once.

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Baseline, Fleet, Gate, Profile, Suite, Workload};
+use rooftest::{Baseline, Baselines, Fleet, Gate, Profile, Report, Run, Suite, Workload};
 
 use super::destination::{Html, check_is_no_input};
+use super::environment::{self, variable};
 use super::live::Live;
+use super::target::find_spec;
 use crate::exit::{Failure, Result};
-use crate::output::Output;
+use crate::output::{Output, note};
 use crate::progress::with_bar;
 
 #[derive(clap::Args)]
@@ -27,9 +29,17 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
 
-    /// Fail too if a roof, or a case's share of it, has fallen from this file, which `accept` wrote
+    /// Hold the run to this file, which `accept` wrote, or to `none` [default: the device's in fixtures/baselines]
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+
+    /// Hold the measured roofs to this datasheet: a catalog name or a spec file [default: the catalog's for the device]
+    #[arg(long, value_name = "NAME|FILE")]
+    spec: Option<PathBuf>,
+
+    /// Write every raw sample as JSON, for a bug report
+    #[arg(long, value_name = "FILE")]
+    samples: Option<PathBuf>,
 
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
@@ -54,24 +64,38 @@ pub struct Arguments {
 
 pub fn run(mut arguments: Arguments, output: &Output) -> Result {
     arguments.add_environment()?;
+    arguments.check_destinations()?;
+    arguments.junit.iter().try_for_each(|path| Report::Junit.save_no_verdict(path))?;
+    arguments.markdown.iter().try_for_each(|path| Report::Markdown.save_no_verdict(path))?;
+    arguments.html.save_no_verdict()?;
     let suite = match (arguments.workloads.as_slice(), &arguments.suite) {
         ([], Some(path)) => Suite::load(path)?,
         ([], None) => Suite::load("default")?,
         (texts, _) => Suite::of(parse_workloads(texts)?),
     };
-    let profile = arguments.profile.as_ref().map(Profile::load).transpose()?;
-    let baseline = arguments.baseline.as_ref().map(Baseline::load).transpose()?;
-    arguments.check_destinations()?;
-    let gate = arguments.live.gate()?.tolerance(arguments.tolerance).strict(arguments.strict);
-    let gate = profile.into_iter().fold(gate, Gate::profile);
-    let gate = baseline.into_iter().fold(gate, Gate::baseline);
-    let run = with_bar(gate, |gate| gate.check(&gate.cases(&suite)?))?;
+    let baselines = environment::baselines();
+    let run = with_bar(arguments.gate(&baselines)?, |gate| gate.check_suite(&suite))?;
     output.print(&run, &run)?;
     arguments.junit.iter().try_for_each(|path| run.save_junit(path))?;
     let fleet = Fleet::new().with(run.device_id(), &run);
     arguments.markdown.iter().try_for_each(|path| fleet.save_markdown(path))?;
     arguments.html.save(|page| Ok(page.run(&run)))?;
+    if arguments.baseline.is_none() {
+        leave_candidate(&baselines, &run);
+    }
     Ok(run.outcome().into())
+}
+
+/// The run has its verdict even where its folder cannot be written to.
+fn leave_candidate(baselines: &Baselines, run: &Run) {
+    match baselines.leave_candidate(run) {
+        Ok(true) => note(format_args!(
+            "This run is a candidate: `rooftest accept` takes it into {}",
+            Baselines::FOLDER
+        )),
+        Ok(false) => {}
+        Err(error) => note(format_args!("warning: no candidate for a baseline was left: {error}")),
+    }
 }
 
 fn parse_workloads(texts: &[String]) -> Result<Vec<Workload>> {
@@ -87,31 +111,51 @@ fn parse_workloads(texts: &[String]) -> Result<Vec<Workload>> {
 impl Arguments {
     /// What `cargo test` would take from the environment. A flag wins over its variable.
     fn add_environment(&mut self) -> Result<()> {
-        // An empty variable is an unset one, as CI systems have it.
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         for (path, name) in [
             (&mut self.suite, "ROOFTEST_SUITE"),
             (&mut self.profile, "ROOFTEST_PROFILE"),
             (&mut self.baseline, "ROOFTEST_BASELINE"),
+            (&mut self.spec, "ROOFTEST_SPEC"),
         ] {
             *path = path.take().or_else(|| variable(name).map(PathBuf::from));
         }
-        let strict = variable("ROOFTEST_STRICT").unwrap_or_default();
-        self.strict |= match strict.to_string_lossy().trim().to_lowercase().as_str() {
-            "" | "0" | "false" | "no" | "off" => false,
-            "1" | "true" | "yes" | "on" => true,
-            other => {
-                return Err(Failure::Usage(format!(
-                    "ROOFTEST_STRICT must be 1 or 0, not `{other}`"
-                )));
-            }
-        };
+        self.strict |= environment::switch("ROOFTEST_STRICT")?;
         Ok(())
     }
 
+    fn gate(&self, baselines: &Baselines) -> Result<Gate> {
+        let profile = self.profile.as_ref().map(Profile::load).transpose()?;
+        let spec = self
+            .spec
+            .as_ref()
+            .map(|name| find_spec(&name.to_string_lossy(), "the path of a spec file"));
+        let (spec, backends) = (spec.transpose()?, environment::required());
+        let is_none = |path: &&PathBuf| path.as_os_str().eq_ignore_ascii_case("none");
+        let named =
+            self.baseline.as_ref().filter(|path| !is_none(path)).map(Baseline::load).transpose()?;
+
+        let gate =
+            self.live.gate_requiring(&backends)?.tolerance(self.tolerance).strict(self.strict);
+        let is_required = backends.iter().any(|name| name == gate.device().backend());
+        let gate = profile.into_iter().fold(gate.required(is_required), Gate::profile);
+        let gate = spec.into_iter().fold(gate, Gate::spec);
+        let gate = self.samples.iter().fold(gate, Gate::record_samples);
+        Ok(match &self.baseline {
+            Some(_) => named.into_iter().fold(gate, Gate::baseline),
+            None => gate
+                .baseline_if_known(baselines.load()?)
+                .needs_baseline(is_required && environment::is_ci()),
+        })
+    }
+
     fn check_destinations(&self) -> Result<()> {
-        let inputs = || self.profile.iter().chain(&self.baseline).chain(&self.suite);
-        let results = [("--junit", &self.junit), ("--markdown", &self.markdown)];
+        let inputs =
+            || self.profile.iter().chain(&self.baseline).chain(&self.suite).chain(&self.spec);
+        let results = [
+            ("--junit", &self.junit),
+            ("--markdown", &self.markdown),
+            ("--samples", &self.samples),
+        ];
         for (flag, path) in results {
             let Some(path) = path else { continue };
             rooftest::check_destination(path)?;

@@ -1,10 +1,12 @@
 //! Where a command writes, checked before its long part.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rooftest::Page;
+use rooftest::{Page, Report};
 
 use crate::exit::{Failure, Result};
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct Html {
@@ -36,6 +38,11 @@ impl Html {
         Ok(())
     }
 
+    /// For a command that gives a verdict, before it starts.
+    pub fn save_no_verdict(&self) -> Result<()> {
+        Ok(self.html.iter().try_for_each(|path| Report::Html.save_no_verdict(path))?)
+    }
+
     /// `fill` is called only if a page was asked for.
     pub fn save(&self, fill: impl FnOnce(Page) -> rooftest::Result<Page>) -> Result<()> {
         let Some(path) = &self.html else { return Ok(()) };
@@ -57,6 +64,29 @@ pub fn check_is_no_input<'a>(
     Err(Failure::Usage(format!(
         "{output}: the {what} would overwrite the input {input}; give {flag} another file"
     )))
+}
+
+/// For a command that has failed, at whatever point: no report that its arguments name may go on
+/// showing an earlier run. Only files that rooftest wrote are replaced.
+pub fn replace_stale_reports(arguments: &[OsString]) {
+    let is_timed = |word: &OsString| ["check", "sweep", "--measure"].iter().any(|own| word == own);
+    if !arguments.iter().any(is_timed) {
+        return;
+    }
+    for (flag, report) in
+        [("--junit", Report::Junit), ("--markdown", Report::Markdown), ("--html", Report::Html)]
+    {
+        let apart =
+            arguments.windows(2).filter(|pair| pair[0] == flag).map(|pair| Path::new(&pair[1]));
+        let joined = arguments
+            .iter()
+            .filter_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
+        for path in apart.chain(joined.map(Path::new)).filter(|path| report.is_at(path)) {
+            report
+                .save_no_verdict(path)
+                .unwrap_or_else(|error| note(format_args!("error: {error}")));
+        }
+    }
 }
 
 fn is_same(a: &Path, b: &Path) -> bool {

@@ -19,12 +19,29 @@ pub struct Live {
 
 impl Live {
     pub fn gate(&self) -> Result<Gate> {
-        let device = match (&self.device, self.threads) {
-            (Some(name), _) => parse_device(name)?,
-            (None, Some(_)) => Device::Cpu,
-            (None, None) => Device::preferred()?,
+        let gate = match (&self.device, self.threads) {
+            (Some(name), _) => Gate::new(parse_device(name)?),
+            (None, Some(_)) => Gate::new(Device::Cpu),
+            (None, None) => Gate::preferred()?,
         };
-        Ok(self.threads.into_iter().fold(Gate::new(device), Gate::threads))
+        Ok(self.threads.into_iter().fold(gate, Gate::threads))
+    }
+
+    /// Each of these backends must be there. Unless a device is named, the gate is that of the first
+    /// of them, GPUs before the CPU.
+    pub fn gate_requiring(&self, backends: &[String]) -> Result<Gate> {
+        let find = |name: &String| {
+            Device::find(name).map_err(|error| Failure::Required(name.clone(), error))
+        };
+        let found = backends.iter().map(find).collect::<Result<Vec<_>>>()?.concat();
+        let rank =
+            |device: &&Device| Device::BACKENDS.iter().position(|name| *name == device.backend());
+        match found.iter().min_by_key(rank) {
+            Some(device) if self.device.is_none() && self.threads.is_none() => {
+                Ok(Gate::new(*device))
+            }
+            _ => self.gate(),
+        }
     }
 }
 

@@ -51,6 +51,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
 
 fn sparsity(size: Option<u64>, format: &str, live: &Live, html: &Html, output: &Output) -> Result {
     html.check([])?;
+    html.save_no_verdict()?;
     let format = format.parse()?;
     let sweep = with_bar(live.gate()?, |gate| gate.sweep_sparsity(size, format))?;
     output.print(&sweep, &sweep)?;
@@ -60,6 +61,7 @@ fn sparsity(size: Option<u64>, format: &str, live: &Live, html: &Html, output: &
 
 fn precision(workload: Option<&str>, live: &Live, html: &Html, output: &Output) -> Result {
     html.check([])?;
+    html.save_no_verdict()?;
     let workload = workload.map(str::parse).transpose()?;
     let sweep = with_bar(live.gate()?, |gate| gate.sweep_precision(workload.as_ref()))?;
     output.print(&sweep, &sweep)?;

@@ -92,7 +92,7 @@ pub fn find_spec(name: &str, also_taken: &str) -> Result<Spec> {
         Ok(spec) => Ok(spec),
         Err(_) if is_path => Ok(Spec::load(name)?),
         Err(error) => Err(Failure::Usage(format!(
-            "{error} (`rooftest devices` lists the catalog; `--device` also takes {also_taken})"
+            "{error} (`rooftest devices` lists the catalog; this flag also takes {also_taken})"
         ))),
     }
 }

@@ -4,35 +4,18 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, element_bytes};
-use crate::device::{Role, Term};
+use super::{Costs, LARGE_BYTES, PAGE_BYTES, element_bytes};
+use crate::device::{Basis, Caches, Term};
 use crate::format::Format;
-use crate::op::{Attention, Family, Shape, Workload};
+use crate::op::{Attention, Shape, Workload};
 
 /// Up to this many rows for each KV head, K and V take about as long to arrive as to multiply.
 const MOST_FEW_ROWS: u64 = 16;
 /// From this many keys a row on average, a row's start and end are no excuse for missing the roof.
 const LARGE_KEYS: f64 = 256.0;
 
-// Four calibration shapes fix four costs, so smaller costs are counted as amounts of those four.
-// These rates of exchange were fitted on Zen 3 and Zen 4.
-
-/// The start of a call of many rows, in bytes of the cache for each thread.
-const START_BYTES: f64 = 85e3;
-/// Loading and decoding the cache, in rows of a tile.
-const LOADING_ROWS: f64 = 3.2;
-/// The start of a KV head, in keys.
-const HEAD_KEYS: f64 = 9.0;
-/// With few rows, every plane starts cold at a call's first KV head, and again where a window leaves
-/// a gap before the next: in elements of Q for each column of V, fused and unfused, and for this many
-/// columns more. The gap that another thread reads costs half as much.
-const RESTART_ELEMENTS: [f64; 2] = [24.0, 10.0];
-const RESTART_COLS: f64 = 50.0;
-/// A row's state besides its sums, in floats.
+/// A row's state besides its accumulators, in floats.
 const STATE_FLOATS: f64 = 48.0;
-/// Stored scores cost this much more once they are far past this size, and so out of a core's caches.
-const FAR_SCORE_COST: f64 = 0.65;
-const NEAR_SCORE_BYTES: f64 = 1e6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,16 +38,6 @@ impl AttentionPath {
     pub(crate) fn has_few_rows(self) -> bool {
         matches!(self, Self::FewRows | Self::UnfusedFewRows)
     }
-
-    /// What a row costs besides its elements of Q, and what a KV head does, in such elements.
-    fn overheads(self) -> (f64, f64) {
-        match self {
-            Self::FewRows => (37.0, 230.0),
-            Self::UnfusedFewRows => (26.0, 60.0),
-            Self::Blocked => (62.0, 0.0),
-            Self::Unfused => (210.0, 0.0),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -79,6 +52,8 @@ pub(crate) struct AttentionSchedule {
     pub block_tiles: NonZeroU16,
     /// The keys that a row takes in at a time.
     pub block_keys: NonZeroU16,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 /// Into how many parts threads cut the KV heads, and then either their rows or their keys.
@@ -92,8 +67,8 @@ pub(crate) struct AttentionGrid {
 /// The busiest thread's work.
 struct Part {
     kv_heads: f64,
-    /// Fewer where other threads have less to read, and so leave it more of the bandwidth.
-    read_kv_heads: f64,
+    /// Those of the average thread.
+    mean_kv_heads: f64,
     /// Of each KV head, by any row.
     seen_keys: f64,
     tiles: f64,
@@ -145,7 +120,7 @@ impl AttentionSchedule {
         };
         Part {
             kv_heads,
-            read_kv_heads: (kv_heads * busy * all_heads as f64 / grid.heads as f64).sqrt(),
+            mean_kv_heads: busy * all_heads as f64 / grid.heads as f64,
             seen_keys: seen_keys(shape) / grid.keys as f64,
             tiles: kv_heads * tiles.div_ceil(grid.rows as u64) as f64,
             tile_rows,
@@ -161,41 +136,63 @@ impl AttentionSchedule {
             (shape.head_dim as f64, shape.v_dim.div_ceil(grain) as f64 * grain as f64);
         let key_bytes = (dim + cols) * element_bytes(format);
         let row_products = part.tiles * (part.scored_keys * dim + part.mixed_keys * cols);
-        let (rows, (row_elements, head_elements)) =
-            (part.tiles * part.tile_rows, self.path.overheads());
-        let (mut scores, mut queries) =
-            (rows * part.scored_keys, rows * (dim + row_elements) + part.kv_heads * head_elements);
-        let [cache, products] = if self.path.has_few_rows() {
-            let is_cut = self.grid(shape).keys > 1;
-            let later = if shape.visible(0).start > 0 { 1.0 } else { 0.5 * f64::from(is_cut) };
-            let each_col = RESTART_ELEMENTS[usize::from(!self.path.is_fused())];
-            queries += (1.0 + (part.kv_heads - 1.0) * later) * each_col * (cols + RESTART_COLS);
-            if is_cut {
-                // Threads read each other's states.
-                queries += rows * (cols + STATE_FLOATS);
-            }
-            let bytes = part.read_kv_heads * (part.seen_keys + HEAD_KEYS) * key_bytes;
-            [
-                (Role::Prefetched, bytes),
-                (Role::Compute, row_products * (part.tile_rows + LOADING_ROWS)),
-            ]
-        } else {
-            if !self.path.is_fused() {
-                let stored = scores + rows * (cols + STATE_FLOATS);
-                let far = (1.0 - NEAR_SCORE_BYTES / (4.0 * stored)).max(0.0);
-                scores = stored * (1.0 + FAR_SCORE_COST * far);
-            }
-            // The cache arrives behind the arithmetic, and this is what is left of its cost.
-            let bytes = part.kv_heads * part.seen_keys * key_bytes;
-            [bytes + threads * START_BYTES, row_products * part.tile_rows]
-                .map(|amount| (Role::Serial, amount))
-        };
-        vec![
-            Term::new("padded_flops", products.0, 2.0 * products.1),
-            Term::new("cache_bytes", cache.0, cache.1),
-            Term::new("scores", Role::Serial, scores),
-            Term::new("queries", Role::Serial, queries),
-        ]
+        let rows = part.tiles * part.tile_rows;
+        let scores = rows * part.scored_keys;
+        // K is stored in whole grains of keys.
+        let skipped = shape.visible(0).start;
+        let padding = (skipped % grain + (grain - shape.kv_len % grain) % grain) as f64;
+        let head_bytes = part.seen_keys * key_bytes + padding * dim * element_bytes(format);
+        let is_cut = self.grid(shape).keys > 1;
+        // Each plane of the cache starts cold at a call's first KV head, and again after each gap.
+        let plane_bytes = skipped as f64 * grain as f64 * element_bytes(format);
+        let gap = if is_cut { 1.0 } else { (plane_bytes / (2 * PAGE_BYTES) as f64).min(1.0) };
+        let gaps = (part.kv_heads - 1.0) * gap;
+        let key_blocks = (part.scored_keys / f64::from(self.block_keys.get())).max(1.0);
+        let mut terms = vec![
+            Term::launch(),
+            Term::streamed("cache_bytes", part.mean_kv_heads * head_bytes),
+            Term::compute("padded_flops", Basis::FLOP, 2.0 * row_products * part.tile_rows),
+            // Each tile loads and decodes the cache, however few rows it has.
+            Term::compute("tile_flops", Basis::FLOP, 2.0 * row_products),
+            Term::serial("scores", Basis::ELEMENT, scores),
+            Term::serial("rows", Basis::LOOP, rows),
+            Term::serial("row_blocks", Basis::LOOP, rows * key_blocks),
+            Term::serial("queries", Basis::ELEMENT, rows * (dim + cols)),
+            Term::serial("kv_heads", Basis::MISS, part.kv_heads),
+            Term::serial("starting_cols", Basis::LOOP, cols),
+            Term::serial("cols_after_gaps", Basis::LOOP, gaps * cols),
+        ];
+        if threads > 1.0 {
+            // A thread reads faster while the others have nothing left to read.
+            let uneven = (part.kv_heads - part.mean_kv_heads) * head_bytes;
+            terms.push(Term::streamed("uneven_cache_bytes", uneven));
+        }
+        if threads > 1.0 && self.path == AttentionPath::FewRows {
+            // Threads read each other's states.
+            let states = rows * (cols + STATE_FLOATS) * f64::from(is_cut);
+            terms.push(Term::serial("shared_states", Basis::STEP, states));
+        }
+        if !self.path.has_few_rows() {
+            let passes = part.tiles / f64::from(self.block_tiles.get());
+            let pass_bytes = part.mixed_keys * key_bytes;
+            let again =
+                (passes - part.kv_heads).max(0.0) * pass_bytes * self.caches.past_l2(pass_bytes);
+            terms.push(Term::serial(
+                "first_pass_bytes",
+                Basis::L2_BYTE,
+                part.kv_heads * head_bytes,
+            ));
+            terms.push(Term::serial("cache_past_l2", Basis::L2_BYTE, again));
+        }
+        if !self.path.is_fused() {
+            let stored = 4.0 * (scores + rows * (cols + STATE_FLOATS));
+            terms.push(Term::serial(
+                "scores_past_l2",
+                Basis::L3_BYTE,
+                stored * self.caches.past_l2(stored),
+            ));
+        }
+        terms
     }
 }
 
@@ -240,31 +237,6 @@ impl Costs for AttentionSchedule {
         self.terms_of(&shape, workload.format())
     }
 
-    /// One shape for each term, with KV heads of its own for every thread.
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        // KV heads, the heads of each, queries, keys, the head's size, and whether it is causal.
-        let shapes = match self.path.has_few_rows() {
-            true => [
-                (2, 8, 1, 2500, 96, false),
-                (5, 2, 1, 1700, 128, false),
-                (3, 4, 1, 2100, 32, false),
-                (6, 4, 1, 130, 64, false),
-            ],
-            false => [
-                (1, 2, 170, 330, 128, false),
-                (2, 3, 8, 1500, 64, false),
-                (1, 3, 330, 330, 32, true),
-                (7, 2, 42, 42, 64, true),
-            ],
-        };
-        let shape = |(kv_heads, group, q_len, kv_len, dim, causal): (u64, u64, u64, u64, _, _)| {
-            let kv_heads = kv_heads * u64::from(self.threads.get());
-            let shape = Attention::new(kv_heads * group, kv_heads, q_len, kv_len + nudge, dim);
-            Shape::Attention(Attention { causal, fused: self.path.is_fused(), ..shape })
-        };
-        shapes.map(shape).into()
-    }
-
     fn is_large(&self, workload: &Workload) -> bool {
         let streams = workload.touched().get() >= LARGE_BYTES;
         shape_of(workload).is_some_and(|shape| {
@@ -275,14 +247,17 @@ impl Costs for AttentionSchedule {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
 
-    fn amounts(path: AttentionPath, threads: u16, text: &str) -> Vec<f64> {
+    fn amounts(path: AttentionPath, threads: u16, text: &str) -> HashMap<&'static str, f64> {
         let [threads, grain, tile_rows, block_tiles, block_keys] =
             [threads, 8, 6, 16, 512].map(|count| NonZeroU16::new(count).unwrap());
+        let caches = Caches::default();
         let schedule =
-            AttentionSchedule { path, threads, grain, tile_rows, block_tiles, block_keys };
-        schedule.terms(&text.parse().unwrap()).iter().map(|term| term.amount).collect()
+            AttentionSchedule { path, threads, grain, tile_rows, block_tiles, block_keys, caches };
+        schedule.terms(&text.parse().unwrap()).iter().map(|term| (term.name, term.amount)).collect()
     }
 
     #[test]
@@ -290,13 +265,16 @@ mod tests {
         let text = "attention:heads=2,q_len=24,kv_len=50,head_dim=10,v_dim=20";
         let found = amounts(AttentionPath::Blocked, 1, text);
         // 48 rows score 56 keys, and mix 50 of them into 24 columns.
-        assert_eq!([found[0], found[2]], [2.0 * 48.0 * (56.0 * 10.0 + 50.0 * 24.0), 48.0 * 56.0]);
+        assert_eq!(
+            [found["padded_flops"], found["scores"]],
+            [2.0 * 48.0 * (56.0 * 10.0 + 50.0 * 24.0), 48.0 * 56.0]
+        );
     }
 
     #[test]
     fn only_a_fused_kernel_cuts_the_keys_of_a_lone_row() {
         let text = "attention:heads=1,q_len=1,kv_len=8000,head_dim=64";
-        assert_eq!(amounts(AttentionPath::FewRows, 4, text)[2], 2000.0);
-        assert_eq!(amounts(AttentionPath::UnfusedFewRows, 4, text)[2], 8000.0);
+        assert_eq!(amounts(AttentionPath::FewRows, 4, text)["scores"], 2000.0);
+        assert_eq!(amounts(AttentionPath::UnfusedFewRows, 4, text)["scores"], 8000.0);
     }
 }

@@ -8,30 +8,10 @@ use std::num::NonZeroU16;
 use serde::{Deserialize, Serialize};
 
 use super::{Costs, LARGE_BYTES, element_bytes};
-use crate::device::{Role, Term};
-use crate::op::{Axis, Conv2d, Family, Shape, Workload};
+use crate::device::{Basis, Caches, Term};
+use crate::op::{Axis, Conv2d, Shape, Workload};
 
 const MOST_NARROW_CHANNELS: u64 = 160;
-
-// Four calibration shapes fix four costs, so smaller costs are counted as amounts of those four.
-// These rates of exchange were fitted on Zen 3 and Zen 4.
-
-/// A tile that may reach into the padding tests each of its loads.
-const EDGE_TILE_COST: f64 = 1.8;
-/// Starting a tile, in vectors of channels.
-const TILE_VECTORS: f64 = 1.3;
-/// Channels that end within a vector are stored pixel by pixel: for each, and for each of its vectors.
-const RAGGED_PIXEL_VECTORS: [f64; 2] = [0.25, 0.11];
-/// A byte of the lines that a dilated filter meets before any prefetching has.
-const UNANNOUNCED_BYTE_VECTORS: f64 = 0.01;
-/// Starting a call, in vectors of weights for each thread.
-const START_VECTORS: f64 = 100.0;
-/// What a tile loads comes from further away once it is more than `L1_BYTES`, or once the lines
-/// under the filter are more than `L2_BYTES`: in taps a byte, and in bytes of memory.
-const L1_BYTES: f64 = 16e3;
-const PAST_L1_TAPS: f64 = 0.003;
-const L2_BYTES: f64 = 175e3;
-const PAST_L2_BYTES: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +23,8 @@ pub(crate) struct DepthwiseSchedule {
     pub lanes: NonZeroU16,
     /// The pixels that are filtered together.
     pub tile_pixels: NonZeroU16,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 fn shape_of(workload: &Workload) -> Option<Conv2d> {
@@ -86,45 +68,40 @@ impl Costs for DepthwiseSchedule {
         let tile_bytes = rows * tile_span.min(tile as f64 * cols) * pixel_bytes;
         let loaded_bytes = lines * tiles * tile_bytes;
         let scratch_bytes = 4.0 * shape.c_in as f64 * (taps + tile as f64 + 1.0);
-        let past =
-            |cache_bytes: f64, bytes: f64| (1.0 - cache_bytes / (bytes + scratch_bytes)).max(0.0);
         let lines_in_use =
             reach(&height).min(height.size as f64) + height.stride.min(height.kernel) as f64;
-        let past_l2 = past(L2_BYTES, lines_in_use * width.size as f64 * pixel_bytes);
+        let in_use_bytes = lines_in_use * width.size as f64 * pixel_bytes + scratch_bytes;
         let read_lines = shape.batch as f64 * height.touched() as f64 * lines / all_lines as f64;
         let bytes = read_lines * width.size as f64 * pixel_bytes;
-        let tile_taps = lines * vectors * rows * cols * (inner + EDGE_TILE_COST * (tiles - inner));
-        let far_taps = PAST_L1_TAPS * past(L1_BYTES, tile_bytes) * loaded_bytes;
+        let pixels = lines * width.outputs() as f64;
+        let line_taps = lines * vectors * rows * cols;
         let is_ragged = !shape.c_in.is_multiple_of(self.lanes.get().into());
-        let ragged_pixels = f64::from(is_ragged) * lines * width.outputs() as f64;
-        let unannounced = ((reach(&height) - height.kernel as f64) / height.size as f64).min(1.0);
-        let ends = lines * tiles * (vectors + TILE_VECTORS)
-            + ragged_pixels * (RAGGED_PIXEL_VECTORS[0] + RAGGED_PIXEL_VECTORS[1] * vectors)
-            + UNANNOUNCED_BYTE_VECTORS * unannounced * bytes;
-        let start = START_VECTORS * f64::from(self.threads.get());
+        let past_l1 = |working_set| loaded_bytes * self.caches.past_l1(working_set);
         vec![
-            Term::new("image_bytes", Role::Memory, bytes + PAST_L2_BYTES * past_l2 * loaded_bytes),
-            Term::new("taps", Role::Compute, tile_taps + far_taps),
-            Term::new("tiles", Role::Serial, ends),
-            Term::new("weights", Role::Serial, vectors * taps + start),
+            Term::launch(),
+            Term::streamed("image_bytes", bytes),
+            Term::streamed("output_bytes", pixels * pixel_bytes),
+            Term::compute("taps", Basis::STEP, line_taps * tiles),
+            // A tile that may reach into the padding tests each of its loads.
+            Term::compute("edge_taps", Basis::STEP, line_taps * (tiles - inner)),
+            // A load then straddles two lines.
+            Term::compute("unaligned_taps", Basis::STEP, line_taps * tiles * f64::from(is_ragged)),
+            Term::compute("tile_past_l1", Basis::L2_BYTE, past_l1(tile_bytes + scratch_bytes)),
+            Term::compute("lines_past_l1", Basis::L2_BYTE, past_l1(in_use_bytes)),
+            Term::serial(
+                "lines_past_l2",
+                Basis::L3_BYTE,
+                loaded_bytes * self.caches.past_l2(in_use_bytes),
+            ),
+            Term::serial("tiles", Basis::LOOP, lines * tiles),
+            Term::serial("tile_vectors", Basis::STEP, lines * tiles * vectors),
+            // Channels that end within a vector are stored pixel by pixel.
+            Term::serial("ragged_pixels", Basis::STEP, f64::from(is_ragged) * pixels),
+            Term::serial("ragged_vectors", Basis::STEP, f64::from(is_ragged) * pixels * vectors),
+            // The lines under the first outputs arrive before any arithmetic.
+            Term::serial("starting_bytes", Basis::L3_BYTE, in_use_bytes.min(bytes)),
+            Term::serial("weights", Basis::STEP, vectors * taps),
         ]
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let stride = 1 + u64::from(self.is_strided);
-        let shape = |(channels, size, kernel): (u64, u64, u64)| {
-            let square = Conv2d::square(channels, size, channels, kernel, stride);
-            let lines = size * u64::from(self.threads.get()) + nudge;
-            let axes = [Axis { size: lines, ..square.axes[0] }, square.axes[1]];
-            Shape::Conv2d(Conv2d { axes, groups: channels, bias: true, ..square })
-        };
-        let shapes = match (self.is_wide, self.is_strided) {
-            (false, false) => [(112, 51, 3), (56, 40, 7), (24, 110, 3), (152, 13, 5)],
-            (false, true) => [(64, 130, 3), (88, 50, 7), (24, 120, 5), (136, 30, 3)],
-            (true, false) => [(200, 48, 3), (440, 17, 7), (984, 13, 3), (1400, 6, 5)],
-            (true, true) => [(304, 60, 3), (424, 34, 7), (904, 25, 3), (1496, 10, 5)],
-        };
-        shapes.map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

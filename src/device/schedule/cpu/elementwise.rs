@@ -4,9 +4,9 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, element_bytes};
-use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Shape, Workload};
+use super::{Costs, LARGE_BYTES, STARTING_BYTES};
+use crate::device::{Basis, Term};
+use crate::op::{Shape, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,16 +21,13 @@ impl Costs for ElementwiseSchedule {
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let bytes = workload.cost().bytes().get() as f64 / f64::from(self.threads.get());
-        vec![Term::new("launches", Role::Serial, 1.0), Term::new("bytes", Role::Memory, bytes)]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |array_bytes: f64| {
-            let n = array_bytes / element_bytes(family.format) * f64::from(self.threads.get());
-            Shape::Elementwise(Elementwise::of(family.op, n as u64 + nudge))
-        };
-        // The first is so short that it is mostly the launch, as in a network's decode step.
-        [4e3, 1.4e5, 1.1e6, 5.2e6].map(shape).into()
+        // Until the prefetches are some pages ahead, each stream waits for its own lines.
+        let starting = bytes.min(STARTING_BYTES);
+        vec![
+            Term::launch(),
+            Term::streamed("bytes", bytes),
+            Term::serial("starting_bytes", Basis::L2_BYTE, starting),
+        ]
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

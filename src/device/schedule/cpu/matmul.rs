@@ -4,35 +4,14 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, element_bytes};
-use crate::device::{Role, Term};
-use crate::format::Format;
+use super::{Costs, LARGE_BYTES, LINE_BYTES, PAGE_BYTES, STARTING_BYTES, aliasing, element_bytes};
+use crate::device::{Basis, Caches, Term};
 use crate::op::{Family, Matmul, Shape, Workload};
 
 /// Up to this many rows, the weights take about as long to arrive as to multiply.
 const MOST_SKINNY_ROWS: u64 = 32;
 /// Up to this k, starting and ending a tile can take as long as its products.
 const MOST_SHALLOW_K: u64 = 128;
-
-// Four calibration shapes fix four costs, so smaller costs are counted as amounts of those four.
-// These rates of exchange were measured on Zen 4 and Zen 5.
-
-/// Where threads share a row of the output, the lines near the joins move between their caches.
-const SHARED_ROW_OUTPUTS: f64 = 100.0;
-/// The start of a call, before any prefetching has got ahead: in bytes of weights where they are
-/// one stream, and otherwise in activations, for one thread and for several.
-const START_BYTES: f64 = 48e3;
-const START_ACTIVATIONS: [f64; 2] = [5e3, 13e3];
-/// Each pass over a pair's weights waits for the first of them.
-const PASS_ACTIVATIONS: f64 = 3e3;
-/// Rows of x are prepared in whole cache lines, and each row costs some lines more. Quantising one
-/// waits for its largest element and then for its sum.
-const FLOAT_LINE_ACTIVATIONS: u64 = 16;
-const INTEGER_LINE_ACTIVATIONS: u64 = 64;
-const FLOAT_ROW_LINES: f64 = 1.0;
-const INTEGER_ROW_LINES: f64 = 0.65;
-/// Each vector of a last, partial line is masked, once for its largest element and once for its codes.
-const RAGGED_INTEGER_ROW_LINES: f64 = 1.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +40,8 @@ pub(crate) struct MatmulSchedule {
     pub tile_rows: NonZeroU16,
     /// The most rows that share one pass over the weights.
     pub block_rows: NonZeroU16,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 /// Into how many parts threads cut the batch, the rows and the columns.
@@ -71,24 +52,29 @@ pub(crate) struct Grid {
     pub cols: usize,
 }
 
-/// The busiest thread's work, in elements.
+/// The busiest thread's work.
 struct Part {
-    /// Padded to whole vectors of outputs, as they are stored, and counted once for each pass.
-    weights: f64,
-    /// Padded to whole tiles.
-    products: f64,
-    activations: f64,
-    outputs: f64,
+    pairs: f64,
+    /// Of all its pairs, as are the passes over the weights and the tiles down.
     rows: f64,
     passes: f64,
+    tiles: f64,
+    /// Padded to whole vectors, as the weights are stored.
+    cols: f64,
+    panels: f64,
+    /// Padded to whole tiles.
+    padded_cols: f64,
 }
 
 impl MatmulSchedule {
     /// The grid whose busiest thread has least to do. Threads never meet, so
-    /// each prepares its own rows of x and reads its own columns of weights.
+    /// each prepares its own rows of x and reads its own columns of weights. These rough costs only
+    /// choose among grids, and are no part of any prediction.
     pub(crate) fn grid(&self, shape: &Matmul) -> Grid {
         /// Roughly the multiply-adds that take as long as moving an element to or from memory.
         const MOVE_COST: f64 = 10.0;
+        const JOIN_OUTPUTS: f64 = 100.0;
+        let k = shape.k as f64;
         let threads = usize::from(self.threads.get());
         let most_row_parts =
             if matches!(self.path, MatmulPath::OneRow | MatmulPath::FewRows) { 1 } else { threads };
@@ -99,86 +85,137 @@ impl MatmulSchedule {
         let work = |grid: &Grid| {
             let part = self.part(shape, *grid);
             // Threads that read the same weights may wait on each other's misses.
-            let weights = part.weights * if grid.rows > 1 { 1.3 } else { 1.0 };
-            part.products + MOVE_COST * (weights + 2.0 * (part.activations + part.outputs))
+            let weights = part.passes * part.cols * k * if grid.rows > 1 { 1.3 } else { 1.0 };
+            // Where they share a row of the output, the lines near the joins move between them.
+            let joins = if grid.cols > 1 { JOIN_OUTPUTS } else { 0.0 };
+            let outputs = part.rows * ((part.cols + part.padded_cols) / 2.0 + joins);
+            part.rows * part.padded_cols * k
+                + MOVE_COST * (weights + 2.0 * (part.rows * k + outputs))
         };
         let alone = Grid { pairs: 1, rows: 1, cols: 1 };
         grids.min_by(|a, b| work(a).total_cmp(&work(b))).unwrap_or(alone)
     }
 
-    /// Whether each vector of a tile is a stream of its own, of half a cache line a step.
-    fn reads_half_lines(&self) -> bool {
-        self.path == MatmulPath::OneRow && self.lanes.get() == 8
-    }
-
     fn part(&self, shape: &Matmul, grid: Grid) -> Part {
-        let [lanes, tile_vectors, block_rows] =
-            [self.lanes, self.tile_vectors, self.block_rows].map(|count| u64::from(count.get()));
-        let (pairs, k) = (shape.batch.div_ceil(grid.pairs as u64) as f64, shape.k as f64);
-        let pair_rows = shape.m.div_ceil(grid.rows as u64);
-        let (rows, passes) =
-            (pairs * pair_rows as f64, pairs * pair_rows.div_ceil(block_rows) as f64);
+        let [lanes, tile_vectors, tile_rows, block_rows] =
+            [self.lanes, self.tile_vectors, self.tile_rows, self.block_rows]
+                .map(|count| u64::from(count.get()));
+        let pairs = shape.batch.div_ceil(grid.pairs as u64) as f64;
+        let rows = shape.m.div_ceil(grid.rows as u64);
+        let passes = rows.div_ceil(block_rows);
         let vectors = shape.n.div_ceil(lanes).div_ceil(grid.cols as u64);
-        let (cols, panel_cols) = (vectors as f64 * lanes as f64, (tile_vectors * lanes) as f64);
-        let threads = f64::from(self.threads.get());
-        let mean_cols =
-            shape.n.div_ceil(lanes) as f64 * lanes as f64 * shape.batch as f64 * grid.rows as f64
-                / (threads * pairs);
-        // A narrow panel is fewer streams, which arrive more slowly: one takes two fifths longer.
-        let narrow = if self.reads_half_lines() { (vectors % tile_vectors) as f64 } else { 0.0 };
-        let lag_cols =
-            (narrow.powf(0.75) * (tile_vectors as f64).powf(0.25) - narrow) * lanes as f64;
-        // A thread reads faster where others have less to read, though not in proportion.
-        let read_cols = (cols * mean_cols).sqrt() + lag_cols;
-        let padded_cols = vectors.div_ceil(tile_vectors) as f64 * panel_cols;
-        let shared_ends = if grid.cols > 1 { SHARED_ROW_OUTPUTS } else { 0.0 };
+        let panels = vectors.div_ceil(tile_vectors) as f64;
         Part {
-            weights: passes * read_cols * k,
-            products: rows * padded_cols * k,
-            activations: rows * k,
-            // A narrow panel's tiles start and end like any other, and store less.
-            outputs: rows * ((cols + padded_cols) / 2.0 + shared_ends),
-            rows,
-            passes,
+            pairs,
+            rows: pairs * rows as f64,
+            passes: pairs * passes as f64,
+            tiles: pairs * passes as f64 * rows.div_ceil(passes).div_ceil(tile_rows) as f64,
+            cols: vectors as f64 * lanes as f64,
+            panels,
+            padded_cols: panels * (tile_vectors * lanes) as f64,
         }
     }
 
-    /// A row of x that must be gathered first costs `gathering` activations more.
-    pub(super) fn terms_of(&self, shape: &Matmul, format: Format, gathering: f64) -> Vec<Term> {
-        let grid = self.grid(shape);
-        let whole_blocks = shape.k.next_multiple_of(format.block_elements() as u64);
-        let part = self.part(&Matmul { k: whole_blocks, ..*shape }, grid);
-        let weight_bytes = part.weights * element_bytes(format);
-        let (line, row_lines) = match format.has_row_scale() {
-            true if shape.k.is_multiple_of(INTEGER_LINE_ACTIVATIONS) => {
-                (INTEGER_LINE_ACTIVATIONS, INTEGER_ROW_LINES)
-            }
-            true => (INTEGER_LINE_ACTIVATIONS, RAGGED_INTEGER_ROW_LINES),
-            false => (FLOAT_LINE_ACTIVATIONS, FLOAT_ROW_LINES),
-        };
-        let prepared =
-            part.rows * ((shape.k.div_ceil(line) as f64 + row_lines) * line as f64 + gathering);
-        let start =
-            START_ACTIVATIONS[usize::from(self.threads.get() > 1)] + part.passes * PASS_ACTIVATIONS;
+    /// The weights stream from memory once for each block of rows. A block of x is packed once, and
+    /// then read for each panel from whichever level holds it.
+    pub(super) fn terms_of(&self, shape: &Matmul, family: Family) -> Vec<Term> {
+        let (format, grid) = (family.format, self.grid(shape));
+        let (part, threads) = (self.part(shape, grid), f64::from(self.threads.get()));
+        let k = shape.k.div_ceil(format.block_elements() as u64) as f64
+            * format.block_elements() as f64;
+        let (col_bytes, lanes) = (k * element_bytes(format), u64::from(self.lanes.get()));
+        let weight_bytes = part.pairs * part.cols * col_bytes;
+        let all_cols = shape.n.div_ceil(lanes) as f64 * lanes as f64 * shape.batch as f64;
+        let mean_bytes = (all_cols * grid.rows as f64 / threads * col_bytes).min(weight_bytes);
+        // Activations are packed as f32, or as bytes for integer products, in whole lines.
+        let packed_bytes = if format.has_integer_codes() { 1.0 } else { 4.0 };
+        let line = LINE_BYTES as f64 / packed_bytes;
+        let activations = part.rows * (k / line).ceil() * line;
+        let (packed, block_bytes) =
+            (activations * packed_bytes, activations * packed_bytes / part.passes);
+        let padding = part.padded_cols - part.cols;
 
-        let launches = Term::new("launches", Role::Serial, 1.0);
-        let flops = |role| Term::new("padded_flops", role, 2.0 * part.products);
-        let weights = |role, more: f64| Term::new("weight_bytes", role, weight_bytes + more);
-        let activations = |more: f64| Term::new("activations", Role::Serial, prepared + more);
-        let [first, second, third] = match self.path {
-            MatmulPath::OneRow => [launches, weights(Role::Memory, 0.0), activations(0.0)],
-            MatmulPath::FewRows => {
-                [flops(Role::Compute), weights(Role::Prefetched, START_BYTES), activations(0.0)]
+        let mut terms = vec![
+            Term::launch(),
+            Term::streamed("weight_bytes", mean_bytes),
+            Term::serial("starting_bytes", Basis::L2_BYTE, weight_bytes.min(STARTING_BYTES)),
+            Term::serial("activations", Basis::ELEMENT, activations),
+            Term::serial(
+                "packed_past_l1",
+                Basis::L2_BYTE,
+                packed * self.caches.past_l1(block_bytes),
+            ),
+            Term::serial("outputs", Basis::ELEMENT, part.rows * part.cols),
+        ];
+        if threads > 1.0 {
+            // A thread reads faster while the others have nothing left to read.
+            terms.push(Term::streamed("uneven_weight_bytes", weight_bytes - mean_bytes));
+        }
+        if self.path == MatmulPath::OneRow {
+            // A narrow panel is fewer streams, or more arithmetic a byte.
+            terms.push(Term::serial("missing_weight_bytes", Basis::L2_BYTE, padding * col_bytes));
+            return terms;
+        }
+
+        let tile_flops = 2.0 * part.padded_cols * k;
+        let reread = packed * part.panels * self.caches.past_l2(block_bytes);
+        let pitch = family.act.row_code_bytes(shape.n);
+        let row_ends = part.rows * part.panels;
+        terms.extend([
+            Term::compute("padded_flops", Basis::FLOP, part.rows * tile_flops),
+            // Each tile loads and decodes the weights, however few rows it has.
+            Term::compute("tile_flops", Basis::FLOP, part.tiles * tile_flops),
+            Term::serial(
+                "packed_past_l2",
+                Basis::L3_BYTE,
+                packed * self.caches.past_l2(block_bytes),
+            ),
+            Term::compute("reread_past_l2", Basis::L2_BYTE, reread),
+            Term::serial("rows", Basis::LOOP, part.rows),
+            Term::serial("row_ends", Basis::STEP, row_ends),
+            // A tile's rows of output then lie in a page each.
+            Term::serial(
+                "far_row_ends",
+                Basis::STEP,
+                row_ends * (pitch as f64 / PAGE_BYTES as f64).min(1.0),
+            ),
+            Term::serial(
+                "ragged_row_ends",
+                Basis::STEP,
+                row_ends * f64::from(!pitch.is_multiple_of(LINE_BYTES)),
+            ),
+            Term::serial("aliased_row_ends", Basis::STEP, row_ends * aliasing(pitch)),
+            Term::serial("panels", Basis::LOOP, part.passes * part.panels),
+            Term::serial("passes", Basis::MISS, part.passes),
+        ]);
+        if threads > 1.0 {
+            // Threads that cut the columns read the same x, write the same lines of the output, and
+            // each start on a new stream of weights for every pair.
+            let is_cut = f64::from(grid.cols > 1);
+            let restarted = (part.pairs - 1.0) * (part.cols * col_bytes).min(STARTING_BYTES);
+            terms.extend([
+                Term::serial("shared_activations", Basis::ELEMENT, is_cut * activations),
+                Term::serial("shared_rows", Basis::LOOP, is_cut * part.rows),
+                Term::serial("restarted_bytes", Basis::L2_BYTE, is_cut * restarted),
+            ]);
+        }
+        if self.path == MatmulPath::Skinny {
+            // Tiles share out the prefetching of the next block, in a way of its own for each count.
+            for (name, tiles) in [("two_tile_bytes", 2.0), ("three_tile_bytes", 3.0)] {
+                let bytes = weight_bytes * f64::from(part.tiles == tiles * part.passes);
+                terms.push(Term::serial(name, Basis::L2_BYTE, bytes));
             }
-            MatmulPath::Skinny => {
-                [flops(Role::Compute), weights(Role::Prefetched, 0.0), activations(start)]
-            }
-            // The weights arrive behind the arithmetic, and this is what is left of their cost.
-            MatmulPath::Shallow | MatmulPath::Blocked => {
-                [flops(Role::Serial), weights(Role::Serial, 0.0), activations(start)]
-            }
-        };
-        vec![first, second, third, Term::new("outputs", Role::Serial, part.outputs)]
+        }
+        if matches!(self.path, MatmulPath::Shallow | MatmulPath::Blocked) {
+            let again = (part.passes - part.pairs) * part.cols * col_bytes;
+            let evicted = self.caches.past_l2(part.cols * col_bytes + block_bytes);
+            terms.push(Term::serial("weights_past_l2", Basis::L2_BYTE, again * evicted));
+        }
+        terms
+    }
+
+    pub(super) fn busiest_rows(&self, shape: &Matmul) -> f64 {
+        self.part(shape, self.grid(shape)).rows
     }
 
     pub(super) fn path_for(&self, shape: &Matmul) -> MatmulPath {
@@ -206,56 +243,7 @@ impl Costs for MatmulSchedule {
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let shape = shape_of(workload).unwrap_or(Matmul::gemv(1, 1));
-        self.terms_of(&shape, workload.format(), 0.0)
-    }
-
-    /// One shape for each term. Those that stream weights have the same bytes in every format, and
-    /// all grow with the threads, so that no thread runs short of work.
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let [threads, full] = [self.threads, self.tile_rows].map(|count| u64::from(count.get()));
-        let (more, word) = (threads.div_ceil(2), (4.0 / element_bytes(family.format)) as u64);
-        let fast = if family.format.has_integer_codes() { 2 } else { 1 };
-        // Long enough that the start of a call, which is counted only roughly, is a small part.
-        let wide = if word == 1 { 2 * threads } else { threads };
-        let shapes = match self.path {
-            MatmulPath::OneRow => [
-                (1, 380 * more, 250 * word),
-                (1, 1500 * more, 1500 * word),
-                (1, if self.reads_half_lines() { 64 } else { 48 } * threads, 6000 * word),
-                (1, 20000 * more, 11 * word),
-            ],
-            MatmulPath::FewRows => [
-                // In f32 too, prepared x is about as large as the first-level cache.
-                (full, 1100 * more, (900 * word).max(1500)),
-                (2, 500 * more, 500 * word),
-                (4, 48 * threads, 5000),
-                (4, 9000 * more, 44),
-            ],
-            MatmulPath::Skinny => [
-                (27, 900 * wide, 400 * word),
-                (9, 1100 * wide, 600 * word),
-                (22, 44 * threads, 3500 * fast),
-                (20, 2100 * threads, 140),
-            ],
-            MatmulPath::Shallow => [
-                (11, 5000 * more, 90),
-                (170 * threads, 430, 124),
-                (1100 * threads, 44, 90),
-                (290 * threads, 370, 30),
-            ],
-            MatmulPath::Blocked => [
-                (110 * fast, 500 * threads, 500 * fast),
-                (38, 760 * wide, 300 * word),
-                (300 * threads, 44, 600 * fast),
-                (110 * threads, 900, 140),
-            ],
-        };
-        let shape = |(m, n, k): (u64, u64, u64)| match self.path {
-            MatmulPath::OneRow => Matmul::gemv(n, k + nudge),
-            MatmulPath::Shallow => Matmul::gemm(m, n + nudge, k),
-            _ => Matmul::gemm(m, n, k + nudge),
-        };
-        shapes.map(shape).map(Shape::Matmul).into()
+        self.terms_of(&shape, workload.family())
     }
 
     fn is_large(&self, workload: &Workload) -> bool {
@@ -282,6 +270,7 @@ mod tests {
             tile_vectors,
             tile_rows,
             block_rows,
+            caches: Caches::default(),
         }
     }
 
@@ -297,8 +286,10 @@ mod tests {
     #[test]
     fn weights_pad_to_vectors_and_products_to_tiles() {
         let terms = blocked(1).terms(&"gemm:m=130,n=70,k=10,format=f16".parse().unwrap());
-        // 70 outputs are 80 in vectors and 128 in tiles, and 130 rows take two passes.
-        assert_eq!(terms[0].amount, 2.0 * 130.0 * 128.0 * 10.0);
-        assert_eq!(terms[1].amount, 2.0 * 80.0 * 10.0 * 2.0);
+        let amount = |name| terms.iter().find(|term| term.name == name).unwrap().amount;
+        // 70 outputs are 80 in vectors and 128 in tiles. 130 rows take two passes of 11 tiles.
+        assert_eq!(amount("padded_flops"), 2.0 * 130.0 * 128.0 * 10.0);
+        assert_eq!(amount("tile_flops"), 2.0 * 22.0 * 128.0 * 10.0);
+        assert_eq!((amount("weight_bytes"), amount("passes")), (80.0 * 10.0 * 2.0, 2.0));
     }
 }

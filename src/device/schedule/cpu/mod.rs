@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Costs;
 use crate::device::Term;
 use crate::format::Format;
-use crate::op::{Family, Shape, Workload};
+use crate::op::Workload;
 use crate::units::Seconds;
 
 pub(crate) use attention::{AttentionGrid, AttentionPath, AttentionSchedule};
@@ -23,10 +23,15 @@ pub(crate) use conv2d::Conv2dSchedule;
 pub(crate) use depthwise::DepthwiseSchedule;
 pub(crate) use elementwise::ElementwiseSchedule;
 pub(crate) use matmul::{Grid, MatmulPath, MatmulSchedule};
-pub(crate) use rows::{RowsPath, RowsSchedule};
+pub(crate) use rows::{RowsPath, RowsSchedule, TILE_ROWS};
 pub(crate) use spmm::SpmmSchedule;
 
 pub(crate) const SHORTEST_IN_RANGE: Seconds = Seconds::new(20e-6);
+
+const LINE_BYTES: u64 = 64;
+const PAGE_BYTES: u64 = 4096;
+/// The furthest that a kernel prefetches ahead, over all of its streams.
+const STARTING_BYTES: f64 = (16 * PAGE_BYTES) as f64;
 
 /// From this many bytes on, the start of a call is no excuse for missing the roof.
 const LARGE_BYTES: u64 = 4 << 20;
@@ -66,10 +71,6 @@ impl Costs for CpuSchedule {
         self.costs().terms(workload)
     }
 
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        self.costs().calibration_shapes(family, nudge)
-    }
-
     fn is_large(&self, workload: &Workload) -> bool {
         self.costs().is_large(workload)
     }
@@ -82,16 +83,10 @@ pub(crate) fn share(count: usize, parts: usize, index: usize) -> Range<usize> {
     start(index)..start(index + 1)
 }
 
-/// How much of each of three rising `knots` makes `at`, on the straight lines between them. The
-/// lines go on past the ends, where one share is negative.
-fn interpolate([low, middle, high]: [f64; 3], at: f64) -> [f64; 3] {
-    if at <= middle {
-        let along = (at - low) / (middle - low);
-        [1.0 - along, along, 0.0]
-    } else {
-        let along = (at - middle) / (high - middle);
-        [0.0, 1.0 - along, along]
-    }
+/// How far rows that lie so many bytes apart crowd into a few sets of the caches: from 0 where the
+/// pitch is no multiple of half a page, to 1 where it is one of four pages.
+fn aliasing(pitch: u64) -> f64 {
+    (f64::from(pitch.trailing_zeros()) - f64::from(PAGE_BYTES.ilog2() - 2)).clamp(0.0, 4.0) / 4.0
 }
 
 fn element_bytes(format: Format) -> f64 {
@@ -101,16 +96,6 @@ fn element_bytes(format: Format) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn interpolation_follows_the_nearer_line_inside_and_outside() {
-        let at = |at| interpolate([2.0, 6.0, 14.0], at);
-        assert_eq!(
-            [at(3.0), at(6.0), at(12.0)],
-            [[0.75, 0.25, 0.0], [0.0, 1.0, 0.0], [0.0, 0.25, 0.75]]
-        );
-        assert_eq!([at(1.0), at(22.0)], [[1.25, -0.25, 0.0], [0.0, -1.0, 2.0]]);
-    }
 
     #[test]
     fn shares_are_even_and_leave_nothing_out() {

@@ -4,26 +4,9 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Family, Shape, Spmm, Workload};
-
-// Four calibration shapes fix four costs, so smaller costs are counted as amounts of those four.
-// These rates of exchange were measured on Zen 5, in rows of a tile that are moved.
-
-/// The wait for a strip's first row.
-const STRIP_START_ROWS: f64 = 20.0;
-/// Of a tile's row, the share of the cost that stays when the tile is cut short.
-const FIXED_ROW_SHARE: f64 = 0.5;
-/// A row that does not start on a cache line reaches into one more.
-const UNALIGNED_ROW: f64 = 1.12;
-/// Rows that lie whole pages apart fall in a few sets of each cache.
-const PAGE_PITCH_ROW: f64 = 1.1;
-/// Threads that read the same rows fetch some of them for each other.
-const SHARED_READ_ROW: f64 = 0.85;
-/// Where threads cut a row, each prefetches lines of the other's. Written lines then move back.
-const JOIN_READ_ROWS: f64 = 0.5;
-const JOIN_WRITTEN_ROWS: f64 = 1.5;
+use super::{Costs, LINE_BYTES, PAGE_BYTES, aliasing};
+use crate::device::{Basis, Caches, Term};
+use crate::op::{Shape, Spmm, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,6 +18,8 @@ pub(crate) struct SpmmSchedule {
     pub block_depth: NonZeroU16,
     /// The most rows of A that share one copy of B.
     pub pass_rows: NonZeroU16,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 /// The busiest thread's work. Each is counted once for every tile of columns.
@@ -44,6 +29,11 @@ struct Part {
     runs: f64,
     copied_rows: f64,
     output_rows: f64,
+    /// A tile of columns, for one pass of rows.
+    strips: f64,
+    tiles: f64,
+    /// The share of the tiles' width that has columns.
+    filled: f64,
 }
 
 impl SpmmSchedule {
@@ -55,7 +45,10 @@ impl SpmmSchedule {
         let threads = usize::from(self.threads.get());
         let work = |grid: &[usize; 2]| {
             let part = self.part(shape, *grid);
-            part.nonzeros + RUN_COST * part.runs + MOVE_COST * (part.copied_rows + part.output_rows)
+            // Where threads cut a row, each prefetches lines of the other's.
+            let tiles_moved = 1.0 + f64::from(grid[1] > 1) / part.tiles;
+            let moved = (part.copied_rows + part.output_rows) * tiles_moved;
+            part.nonzeros + RUN_COST * part.runs + MOVE_COST * moved
         };
         let grids = (1..=threads).map(|rows| [rows, threads / rows]);
         grids.min_by(|a, b| work(a).total_cmp(&work(b))).unwrap_or([1, 1])
@@ -63,18 +56,53 @@ impl SpmmSchedule {
 
     /// The terms where the rows of B, and those of C, lie `pitch` bytes apart.
     pub(crate) fn terms_at(&self, shape: &Spmm, pitch: u64) -> Vec<Term> {
-        let part = self.part(shape, self.grid(shape));
-        let row_cost = match pitch {
-            _ if pitch.is_multiple_of(4096) => PAGE_PITCH_ROW,
-            _ if pitch.is_multiple_of(64) => 1.0,
-            _ => UNALIGNED_ROW,
-        };
-        vec![
-            Term::new("nonzeros", Role::Serial, part.nonzeros),
-            Term::new("runs", Role::Serial, part.runs),
-            Term::new("copied_rows", Role::Serial, row_cost * part.copied_rows),
-            Term::new("output_rows", Role::Serial, row_cost * part.output_rows),
-        ]
+        let grid = self.grid(shape);
+        let (part, tile_cols) = (self.part(shape, grid), f64::from(self.tile_cols.get()));
+        let moved = part.copied_rows + part.output_rows;
+        let row_bytes = tile_cols * pitch as f64 / shape.n as f64 * part.filled;
+        // Each strip reads a pass of A again, as values and 32-bit columns, beside its f32 outputs.
+        let a_bytes = 8.0 * part.nonzeros;
+        let strip_bytes = (a_bytes + 4.0 * tile_cols * part.output_rows) / part.strips;
+        let evicted = self.caches.past_l2(strip_bytes);
+        let far = (pitch as f64 / PAGE_BYTES as f64).min(1.0);
+        let (cut, b_bytes) = (f64::from(shape.n as f64 > tile_cols), shape.k as f64 * pitch as f64);
+        let mut terms = vec![
+            Term::launch(),
+            Term::serial("nonzeros", Basis::Flops(2.0 * tile_cols), part.nonzeros),
+            Term::serial("runs", Basis::LOOP, part.runs),
+            Term::serial(
+                "row_blocks",
+                Basis::STEP,
+                part.output_rows * (shape.k as f64 / f64::from(self.block_depth.get())).ceil(),
+            ),
+            Term::serial("a_bytes", Basis::DRAM_BYTE, a_bytes / part.tiles),
+            Term::serial("a_past_l2", Basis::L2_BYTE, a_bytes * evicted),
+            Term::serial("copied_bytes", Basis::DRAM_BYTE, part.copied_rows * row_bytes),
+            Term::serial("output_bytes", Basis::DRAM_BYTE, part.output_rows * row_bytes),
+            Term::serial("moved_rows", Basis::STEP, moved),
+            Term::serial("strips", Basis::MISS, part.strips),
+            // A row that does not start on a cache line reaches into one more.
+            Term::serial(
+                "unaligned_rows",
+                Basis::STEP,
+                moved * f64::from(!pitch.is_multiple_of(LINE_BYTES)),
+            ),
+            // Rows that lie a page or more apart are prefetched by nothing but the kernel.
+            Term::serial("far_copied_rows", Basis::LOOP, part.copied_rows * far),
+            Term::serial("far_output_rows", Basis::LOOP, part.output_rows * far),
+            Term::serial("aliased_rows", Basis::LOOP, moved * aliasing(pitch)),
+            // The processor fetches lines of the next tiles too, which may be gone when those run.
+            Term::serial(
+                "cut_rows_past_l2",
+                Basis::LOOP,
+                part.copied_rows * cut * self.caches.past_l2(b_bytes),
+            ),
+        ];
+        if self.threads.get() > 1 {
+            let joins = moved / part.tiles * f64::from(grid[1] > 1);
+            terms.push(Term::serial("shared_rows", Basis::LOOP, joins));
+        }
+        terms
     }
 
     fn part(&self, shape: &Spmm, [row_parts, col_parts]: [usize; 2]) -> Part {
@@ -87,15 +115,14 @@ impl SpmmSchedule {
         let density = (shape.nonzeros() as f64 / shape.m as f64 / k).min(1.0);
 
         let filled_tiles = tiles.min(shape.n as f64 / tile_cols as f64 / col_parts as f64);
-        let moved = FIXED_ROW_SHARE * tiles + (1.0 - FIXED_ROW_SHARE) * filled_tiles;
-        let joins = if col_parts > 1 { 1.0 } else { 0.0 };
-        let read = moved * if row_parts > 1 { SHARED_READ_ROW } else { 1.0 };
-        let starts = STRIP_START_ROWS * tiles * passes;
         Part {
             nonzeros: tiles * rows * k * density,
             runs: tiles * rows * blocks * (1.0 - (1.0 - density).powf(k / blocks)),
-            copied_rows: passes * k * (read + joins * JOIN_READ_ROWS) + starts,
-            output_rows: rows * (moved + joins * JOIN_WRITTEN_ROWS) + starts,
+            copied_rows: tiles * passes * k,
+            output_rows: tiles * rows,
+            strips: tiles * passes,
+            tiles,
+            filled: filled_tiles / tiles,
         }
     }
 }
@@ -108,19 +135,6 @@ impl Costs for SpmmSchedule {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Spmm(shape) = workload.shape() else { return Vec::new() };
         self.terms_at(&shape, workload.act().row_code_bytes(shape.n))
-    }
-
-    /// One shape for each term. All grow with the threads, so that no thread runs short of work.
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let threads = u64::from(self.threads.get());
-        let shapes = [
-            (700, 320 * threads, 660, 0.25),
-            (900, 320 * threads, 2800, 0.98),
-            (40, 704 * threads, 2000, 0.95),
-            (950, 832 * threads, 90, 0.97),
-        ];
-        let shape = |(m, n, k, sparsity)| Spmm::new(m + nudge, n, k, sparsity);
-        shapes.map(shape).map(Shape::Spmm).into()
     }
 
     /// Where the products outweigh the copying of B and the ends of the runs.
@@ -139,7 +153,7 @@ mod tests {
     fn schedule(threads: u16) -> SpmmSchedule {
         let [threads, tile_cols, block_depth, pass_rows] =
             [threads, 64, 96, 1024].map(|count| NonZeroU16::new(count).unwrap());
-        SpmmSchedule { threads, tile_cols, block_depth, pass_rows }
+        SpmmSchedule { threads, tile_cols, block_depth, pass_rows, caches: Caches::default() }
     }
 
     #[rstest]

@@ -7,47 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::machine::count;
 use super::{CHUNK_BYTES, Machine, QueryTiles, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Attention, Family, Shape, Workload};
+use crate::device::{Basis, Term, evicted_share};
+use crate::op::{Attention, Shape, Workload};
 
 /// Of a block of every kernel in kernels/attention/.
 pub(crate) const ATTENTION_THREADS: u64 = 128;
 const MOST_SPLITS: u64 = 64;
 /// Past this many tiles of rows a KV head, reading K and V for each is no way to decode.
 const MOST_STREAMED_TILES: u64 = 4;
-
-/// KV heads in sixteenths of the multiprocessors, the heads of each, keys, and `head_dim`.
-const DECODES: [(u64, u64, u64, u64); 12] = [
-    (0, 1, 60, 64),
-    (0, 4, 6000, 128),
-    (4, 8, 1100, 64),
-    (8, 2, 700, 256),
-    (16, 1, 300, 128),
-    (16, 4, 5000, 128),
-    (32, 8, 4400, 64),
-    (32, 1, 9000, 64),
-    (64, 6, 1500, 96),
-    (128, 1, 1200, 128),
-    (512, 7, 120, 128),
-    (1024, 2, 50, 64),
-];
-
-/// Heads in sixteenths of the multiprocessors, tiles of queries, keys, `head_dim` in sixteenths of
-/// the variant's columns of V, and whether it is causal.
-const PREFILLS: [(u64, u64, u64, u64, bool); 12] = [
-    (0, 1, 60, 16, false),
-    (0, 1, 5000, 16, false),
-    (0, 3, 1100, 8, true),
-    (8, 1, 250, 8, false),
-    (16, 1, 1900, 16, false),
-    (16, 6, 0, 16, true),
-    (16, 12, 0, 8, true),
-    (32, 3, 1500, 16, false),
-    (32, 4, 700, 4, false),
-    (64, 2, 400, 12, true),
-    (256, 1, 60, 16, false),
-    (256, 2, 130, 8, false),
-];
 
 /// The file of kernels/attention/ that does the bulk of the work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,8 +118,8 @@ impl AttentionSchedule {
         let row_bytes = |format, cols| row_chunks(format, cols) as f64 * CHUNK_BYTES as f64;
         let both = |format| row_bytes(format, shape.head_dim) + row_bytes(format, shape.v_dim);
         let key_bytes = both(workload.format());
-        let kept =
-            grid.tiles.most_keys() as f64 * key_bytes / self.machine.l2_bytes.get().max(1) as f64;
+        let evicted =
+            evicted_share(grid.tiles.most_keys() as f64 * key_bytes, self.machine.l2_bytes);
         let concurrent = (self.machine.multiprocessors() * count(self.resident_blocks)) as f64;
         let once =
             (shape.batch * shape.kv_heads) as f64 * (shape.kv_len - shape.visible(0).start) as f64;
@@ -163,7 +130,7 @@ impl AttentionSchedule {
             }
             _ => 0.0,
         };
-        (once + again * (kept - 0.5).clamp(0.0, 1.0)) * key_bytes
+        (once + again * evicted) * key_bytes
             + workload.output().rows as f64 * both(workload.act())
             + 4.0 * scores
     }
@@ -210,39 +177,20 @@ impl Costs for AttentionSchedule {
         let splits = if grid.splits > 1 { grid.splits as f64 } else { 0.0 };
         let outputs = workload.output().rows as f64 * shape.v_dim as f64;
         vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("waves", Role::Serial, waves),
-            Term::new("merging_launches", Role::Serial, splits.min(1.0)),
-            Term::new("partial_bytes", Role::Serial, splits * outputs * 4.0),
-            Term::new("bytes", Role::Memory, self.bytes(workload, shape, &grid)),
-            Term::new("blocks", Role::Compute, blocks as f64),
-            Term::new("block_steps", Role::Compute, busiest),
-            Term::new("padded_products", Role::Compute, busiest * step_products),
-            Term::new("wave_steps", Role::Latency, in_turn),
+            Term::launch(),
+            Term::serial("waves", Basis::WAVE, waves),
+            Term::serial("merging_launches", Basis::Launch, splits.min(1.0)),
+            Term::serial("partial_bytes", Basis::L2_BYTE, splits * outputs * 4.0),
+            Term::streamed("bytes", self.bytes(workload, shape, &grid)),
+            Term::compute("blocks", Basis::WAVE, blocks as f64),
+            Term::compute("block_steps", Basis::MISS, busiest),
+            Term::compute(
+                "padded_products",
+                Basis::Flops(2.0 * multiprocessors as f64),
+                busiest * step_products,
+            ),
+            Term::latency("wave_steps", Basis::WAVE, in_turn),
         ]
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let heads = |sixteenths: u64| (self.machine.multiprocessors() * sixteenths / 16).max(1);
-        if self.method == Method::Streams {
-            let shape = |(share, group, keys, dim): (u64, u64, u64, u64)| {
-                Shape::Attention(Attention::new(
-                    heads(share) * group,
-                    heads(share),
-                    1,
-                    keys + nudge,
-                    dim,
-                ))
-            };
-            return DECODES.map(shape).into();
-        }
-        let shape = |(share, tiles, keys, dim, causal): (u64, u64, u64, u64, bool)| {
-            let (q_len, dim) = (tiles * count(self.rows), count(self.v_cols) * dim / 16);
-            let kv_len = if causal { keys.max(q_len) } else { keys } + nudge;
-            let plain = Attention::new(heads(share), heads(share), q_len, kv_len, dim);
-            Shape::Attention(Attention { causal, fused: self.method != Method::Unfused, ..plain })
-        };
-        PREFILLS.map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -8,54 +8,18 @@ use super::machine::count;
 use super::serial::LANES;
 use super::{CHUNK_BYTES, GpuSchedule, Machine, chunk_elements, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
+use crate::device::{Basis, Term};
 use crate::format::Format;
-use crate::op::{Axis, Conv2d, Family, Matmul, Op, Shape, Workload};
+use crate::op::{Axis, Conv2d, Matmul, Shape, Workload};
 
 /// The filters of a strip of channels must fit in 32 KiB of shared memory.
 pub(crate) const MOST_DEPTHWISE_TAPS: u64 = 11 * 11;
 /// Of 128 bytes: a line of the caches.
 const MOST_STRIP_CHUNKS: u64 = 8;
 
-/// The input's size in thousandths of the machine's large size, channels, kernel and stride.
-const DEPTHWISE_CALIBRATION: [(u64, u64, u64, u64); 10] = [
-    (1, 64, 3, 1),
-    (2, 448, 7, 1),
-    (15, 160, 3, 2),
-    (15, 1280, 5, 1),
-    (60, 48, 3, 1),
-    (60, 320, 7, 1),
-    (250, 640, 5, 2),
-    (250, 128, 2, 1),
-    (500, 192, 3, 1),
-    (900, 80, 3, 2),
-];
-
-/// For the serial GEMM: channels, height and width, filters, kernel and stride. One or two weigh
-/// each term.
-const SERIAL_CALIBRATION: [(u64, u64, u64, u64, u64); 8] = [
-    (32, 5, 128, 3, 1),
-    (96, 15, 448, 3, 1),
-    (160, 4, 992, 3, 1),
-    (48, 40, 32, 3, 1),
-    (640, 24, 64, 1, 1),
-    (32, 22, 960, 1, 1),
-    (4, 110, 32, 5, 2),
-    (80, 44, 160, 3, 2),
-];
-/// The filters of a calibration shape whose copies must stand out from its product.
-const FEW_FILTERS: u64 = 256;
-
 /// Whether the direct kernels take it.
 pub(super) fn is_direct(shape: &Conv2d) -> bool {
     shape.is_depthwise() && shape.taps() <= MOST_DEPTHWISE_TAPS
-}
-
-pub(super) fn depthwise(channels: u64, size: u64, kernel: u64, stride: u64) -> Shape {
-    Shape::Conv2d(Conv2d {
-        groups: channels,
-        ..Conv2d::square(channels, size, channels, kernel, stride)
-    })
 }
 
 /// The copies around a GEMM. Each makes the patches of a convolution, whose filters do not matter.
@@ -174,39 +138,10 @@ impl Costs for ConvSchedule {
             }
         }
         if !self.implicit {
-            terms.push(Term::new("copied_bytes", Role::Serial, bytes));
-            terms.push(Term::new("gathered_elements", Role::Serial, singly));
+            terms.push(Term::serial("copied_bytes", Basis::DRAM_BYTE, bytes));
+            terms.push(Term::serial("gathered_elements", Basis::DRAM_BYTE, singly));
         }
         terms
-    }
-
-    /// On a GPU, the product's own shapes: of single pixels, of whole chunks, and of few channels.
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        if self.machine().is_none() {
-            let shape = |(c_in, size, c_out, kernel, stride)| {
-                Shape::Conv2d(Conv2d::square(c_in, size + nudge, c_out, kernel, stride))
-            };
-            return SERIAL_CALIBRATION.map(shape).into();
-        }
-        let products =
-            self.product.costs().calibration_shapes(Family { op: Op::Gemm, ..family }, 0);
-        let shape = |(index, product)| {
-            let Shape::Matmul(Matmul { m, n, k, .. }) = product else { return None };
-            let (kernel, channels) = match index % 4 {
-                3 if !self.implicit && k < 1000 => (5, k.div_ceil(25) | 1),
-                1..=3 if k >= 9 * LANES => (3, k / 9 / LANES * LANES),
-                _ => (1, k.next_multiple_of(LANES)),
-            };
-            // A short product keeps its tiles, but has them one above the other as a layer does.
-            let stacked = if k < 2000 { n.div_ceil(FEW_FILTERS) } else { 1 };
-            let (pixels, filters) = (m * stacked, if stacked > 1 { FEW_FILTERS } else { n });
-            let width = (1..=pixels.isqrt()).rfind(|width| pixels.is_multiple_of(*width))?;
-            let mut shape =
-                Conv2d::square(channels, width, filters.saturating_sub(nudge).max(1), kernel, 1);
-            shape.axes[0].size = pixels / width;
-            Some(Shape::Conv2d(shape))
-        };
-        products.into_iter().enumerate().filter_map(shape).collect()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {
@@ -261,21 +196,12 @@ impl Costs for DepthwiseSchedule {
             self.grid(shape, workload.act()).blocks.div_ceil(self.machine.multiprocessors());
         let (waves, taps) = (blocks.div_ceil(count(self.min_blocks)) as f64, shape.taps() as f64);
         vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("bytes", Role::Memory, workload.touched().get() as f64),
-            Term::new("blocks", Role::Compute, blocks as f64),
-            Term::new("block_taps", Role::Compute, blocks as f64 * taps),
-            Term::new("wave_taps", Role::Latency, waves * taps),
+            Term::launch(),
+            Term::streamed("bytes", workload.touched().get() as f64),
+            Term::compute("blocks", Basis::MISS, blocks as f64),
+            Term::compute("block_taps", Basis::MISS, blocks as f64 * taps),
+            Term::latency("wave_taps", Basis::MISS, waves * taps),
         ]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(thousandths, channels, kernel, stride): (u64, u64, u64, u64)| {
-            let pixels = self.machine.large_bytes() / 1000 * thousandths
-                / family.act.row_code_bytes(channels);
-            depthwise(channels, pixels.isqrt().max(kernel) + nudge, kernel, stride)
-        };
-        DEPTHWISE_CALIBRATION.map(shape).into()
     }
 
     /// Larger filters wait for their loads from the cache, which the bound does not count.

@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
+use crate::device::Term;
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Shape, Workload};
+use crate::op::Workload;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,16 +24,7 @@ impl Costs for ElementwiseSchedule {
     }
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
-        vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("bytes", Role::Memory, workload.footprint().get() as f64),
-        ]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let large = self.machine.large_bytes() / 3 / family.format.row_code_bytes(1);
-        let shape = |n: u64| Shape::Elementwise(Elementwise::of(family.op, n + 64 * nudge));
-        [large / 500, large / 40, large / 6, large * 2].map(shape).into()
+        vec![Term::launch(), Term::streamed("bytes", workload.footprint().get() as f64)]
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -7,41 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::machine::count;
 use super::{CHUNK_BYTES, Machine, WARP, chunk_elements, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
+use crate::device::{Basis, Term, evicted_share};
 use crate::format::Format;
 use crate::op::{Family, Matmul, Shape, Workload};
 
 const MOST_BAND_TILES: u64 = 8;
 const MOST_SPLITS: u64 = 32;
-
-/// A side of a calibration shape.
-#[derive(Clone, Copy)]
-enum Extent {
-    /// Of one tile.
-    Quarter,
-    Tiles(u64),
-    /// As many tiles as this share of the multiprocessors.
-    Sixteenths(u64),
-}
-
-/// Rows, columns and slabs of K.
-const CALIBRATION: [(Extent, Extent, u64); 12] = {
-    use Extent::{Quarter, Sixteenths, Tiles};
-    [
-        (Tiles(1), Tiles(1), 20),
-        (Tiles(1), Tiles(1), 200),
-        (Tiles(1), Sixteenths(7), 2),
-        (Tiles(1), Sixteenths(127), 2),
-        (Tiles(2), Sixteenths(2), 20),
-        (Tiles(4), Sixteenths(4), 20),
-        (Tiles(4), Sixteenths(4), 60),
-        (Tiles(8), Sixteenths(16), 2),
-        (Tiles(8), Sixteenths(16), 6),
-        (Tiles(8), Sixteenths(16), 60),
-        (Sixteenths(15), Tiles(1), 200),
-        (Quarter, Sixteenths(63), 200),
-    ]
-};
 
 /// What multiplies a tile.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,10 +153,9 @@ impl GemmSchedule {
     /// What comes from DRAM. Tiles that run together share their operands, but a band reads the
     /// weights again, and a wave reads the band's rows of x again, unless L2 has kept them.
     fn chunks_read(&self, shape: Matmul, format: Format, grid: &GemmGrid) -> f64 {
-        let l2_chunks = (self.machine.l2_bytes.get() as f64 / CHUNK_BYTES as f64).max(1.0);
         let reads = |passes: f64, chunks_between: f64| {
-            let lost = (chunks_between / grid.splits as f64 / l2_chunks - 0.5).clamp(0.0, 1.0);
-            1.0 + (passes - 1.0).max(0.0) * lost
+            let between = chunks_between * CHUNK_BYTES as f64 / grid.splits as f64;
+            1.0 + (passes - 1.0).max(0.0) * evicted_share(between, self.machine.l2_bytes)
         };
         let x_per_w = count(self.tile.slab_chunks) as f64 / self.tile.weight_chunks(format) as f64;
         let (x, w) =
@@ -246,38 +216,28 @@ impl Costs for GemmSchedule {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Matmul(shape) = workload.shape() else { return Vec::new() };
         let load = self.load(shape, workload.family(), &self.grid(shape, workload.family()));
+        let format = workload.format();
+        let slab = self.tile.weight_chunks(format) * chunk_elements(format);
+        // One multiprocessor has its share of the roof.
+        let sizes =
+            [self.tile.m, self.tile.n, self.machine.multiprocessors].map(|size| count(size) as f64);
+        let slab_flops = 2.0 * slab as f64 * sizes.iter().product::<f64>();
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("waves", Role::Serial, load.waves),
-            Term::new("finishing_launches", Role::Serial, load.splits.min(1.0)),
-            Term::new("splits", Role::Serial, load.splits),
-            Term::new("partial_bytes", Role::Serial, load.partial_bytes),
-            Term::new("bytes", Role::Memory, load.bytes),
-            Term::new("tiles", Role::Compute, load.tasks),
-            Term::new("tile_slabs", Role::Compute, load.tasks * load.slabs),
-            Term::new("wave_slabs", Role::Latency, load.waves * load.slabs),
+            Term::launch(),
+            Term::serial("waves", Basis::WAVE, load.waves),
+            Term::serial("finishing_launches", Basis::Launch, load.splits.min(1.0)),
+            Term::serial("splits", Basis::MISS, load.splits),
+            Term::serial("partial_bytes", Basis::L2_BYTE, load.partial_bytes),
+            Term::streamed("bytes", load.bytes),
+            Term::compute("tiles", Basis::WAVE, load.tasks),
+            Term::compute("tile_slabs", Basis::Flops(slab_flops), load.tasks * load.slabs),
+            Term::latency("wave_slabs", Basis::MISS, load.waves * load.slabs),
         ];
         if workload.format().has_integer_codes() {
             let activations = (shape.batch * shape.m) as f64 * shape.k as f64;
-            terms.push(Term::new("quantised_activations", Role::Serial, activations));
+            terms.push(Term::serial("quantised_activations", Basis::DRAM_BYTE, activations));
         }
         terms
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let slab_elements = self.tile.weight_chunks(family.format) * chunk_elements(family.format);
-        let length = |extent, tile| match extent {
-            Extent::Quarter => count(tile).div_ceil(4),
-            Extent::Tiles(tiles) => tiles * count(tile),
-            Extent::Sixteenths(share) => {
-                (self.machine.multiprocessors() * share / 16).max(1) * count(tile)
-            }
-        };
-        let shape = |&(down, across, slabs): &(Extent, Extent, u64)| {
-            let n = length(across, self.tile.n).saturating_sub(nudge).max(1);
-            Shape::Matmul(Matmul::gemm(length(down, self.tile.m), n, slabs * slab_elements))
-        };
-        CALIBRATION.iter().map(shape).collect()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

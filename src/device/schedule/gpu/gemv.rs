@@ -5,27 +5,11 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::machine::count;
-use super::{CHUNK_BYTES, Machine, chunk_elements, padded_cols, quantising_turns, row_chunks};
+use super::{Machine, padded_cols, quantising_turns, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
+use crate::device::{Basis, Term};
 use crate::format::Format;
-use crate::op::{Family, Matmul, Shape, Workload};
-
-/// The weights' size in thousandths of the machine's large size, and the bytes of a row's codes.
-const CALIBRATION: [(u64, u64); 12] = [
-    (1, 160),
-    (5, 3072),
-    (20, 7168),
-    (20, 81920),
-    (62, 1152),
-    (62, 409_600),
-    (250, 20480),
-    (250, 64),
-    (1000, 384),
-    (1000, 1792),
-    (2000, 7168),
-    (2000, 81920),
-];
+use crate::op::{Matmul, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -92,27 +76,18 @@ impl Costs for GemvSchedule {
         let padded_bytes = row_bytes(padded_cols(workload.format(), shape.k));
         let padding = shape.n as f64 * (padded_bytes - row_bytes(shape.k));
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
+            Term::launch(),
             // The first loads all start together, and nothing overlaps the last arithmetic.
-            Term::new("first_wave", Role::Serial, (chunks / in_flight).min(1.0)),
-            Term::new("bytes", Role::Memory, workload.footprint().get() as f64 + padding),
-            Term::new("blocks", Role::Compute, busiest),
-            Term::new("block_steps", Role::Compute, busiest * steps),
-            Term::new("team_steps", Role::Latency, steps),
+            Term::serial("first_wave", Basis::WAVE, (chunks / in_flight).min(1.0)),
+            Term::streamed("bytes", workload.footprint().get() as f64 + padding),
+            Term::compute("blocks", Basis::MISS, busiest),
+            Term::compute("block_steps", Basis::MISS, busiest * steps),
+            Term::latency("team_steps", Basis::WAVE, steps),
         ];
         if workload.format().has_row_scale() {
-            terms.push(Term::new("quantising_turns", Role::Serial, quantising_turns(shape.k)));
+            terms.push(Term::serial("quantising_turns", Basis::WAVE, quantising_turns(shape.k)));
         }
         terms
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(thousandths, row_bytes): (u64, u64)| {
-            let rows = self.machine.large_bytes() / 1000 * thousandths / row_bytes;
-            let k = row_bytes / CHUNK_BYTES * chunk_elements(family.format);
-            Shape::Matmul(Matmul::gemv(rows.max(3) + nudge, k))
-        };
-        CALIBRATION.map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::machine::count;
 use super::{CHUNK_BYTES, Machine, WARP, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Family, Norm, Op, Operand, Shape, Softmax, Workload};
+use crate::device::{Basis, Term};
+use crate::op::{Operand, Workload};
 
 const LARGEST_TEAM: u64 = 1024;
 const LARGEST_NARROW_TEAM: u64 = 256;
@@ -111,51 +111,28 @@ impl Costs for RowsSchedule {
         let warps = (grid.team.block_threads / WARP) as f64;
         let waves = busiest.div_ceil(resident) as f64;
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("first_wave_warps", Role::Serial, busiest.min(resident) as f64 * warps),
-            Term::new("bytes", Role::Memory, bytes),
-            Term::new("warps", Role::Compute, busiest as f64 * warps),
+            Term::launch(),
+            Term::serial("first_wave_warps", Basis::LOOP, busiest.min(resident) as f64 * warps),
+            Term::streamed("bytes", bytes),
+            Term::compute("warps", Basis::LOOP, busiest as f64 * warps),
         ];
-        // Even one block more than fit waits for another's whole round trip to memory. Segments
-        // have no calibration shape near that edge, so there the term would only blur the fit.
+        // Even one block more than fit waits for another's whole round trip to memory.
         if self.span != Span::Segments {
-            terms.push(Term::new("second_wave", Role::Serial, (waves - 1.0).min(1.0)));
+            terms.push(Term::serial("second_wave", Basis::WAVE, (waves - 1.0).min(1.0)));
         }
         if matches!(self.span, Span::Block | Span::WideBlock) {
             // A team is as slow as its slowest warp, and has more of a gain and shift to fetch.
-            terms.push(Term::new("team_warps", Role::Serial, warps));
+            terms.push(Term::serial("team_warps", Basis::LOOP, warps));
         }
         if self.span == Span::WideBlock {
             // With no second block beside it, a block's loads wait for its arithmetic.
-            terms.push(Term::new(
+            terms.push(Term::serial(
                 "lone_blocks",
-                Role::Serial,
+                Basis::WAVE,
                 if resident == 1 { waves } else { 0.0 },
             ));
         }
         terms
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let large = self.machine.large_bytes() / 2;
-        let widths: [u64; 4] = match self.span {
-            Span::Warp => [2, 10, 28, 60],
-            Span::Block => [80, 136, 360, 960],
-            Span::WideBlock => [1200, 1920, 2800, 3840],
-            Span::Segments => [400, 4400, 12_000, 50_000],
-        };
-        let shape = |(bytes, chunks): (u64, u64)| {
-            let rows = (bytes / (chunks * CHUNK_BYTES)).max(1) + nudge;
-            let cols = chunks * CHUNK_BYTES / family.format.row_code_bytes(1);
-            match family.op {
-                Op::Softmax => Shape::Softmax(Softmax { rows, cols, fused: true }),
-                _ => Shape::Norm(Norm::of(family.op, rows, cols)),
-            }
-        };
-        [large / 300, large / 16, large]
-            .iter()
-            .flat_map(|bytes| widths.map(|chunks| shape((*bytes, chunks))))
-            .collect()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -7,25 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::machine::count;
 use super::{CHUNK_BYTES, Machine, WARP, row_chunks};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
+use crate::device::{Basis, Level, Term};
 use crate::format::Format;
-use crate::op::{Family, Shape, Spmm, Workload};
-
-/// The rows of A for each multiprocessor, the bytes of a row of B, k, and a row's non-zeros.
-const CALIBRATION: [(u64, u64, u64, f64); 12] = [
-    (2, 512, 64, 2.0),
-    (2, 1024, 2000, 600.0),
-    (24, 512, 1500, 60.0),
-    (10, 7168, 900, 9.0),
-    (10, 7168, 900, 400.0),
-    (60, 6144, 1200, 120.0),
-    (100, 4608, 1800, 24.0),
-    (600, 1536, 700, 7.0),
-    (3000, 1536, 600, 1.5),
-    (6000, 1024, 1100, 3.0),
-    (1500, 128, 1700, 40.0),
-    (400, 256, 1300, 150.0),
-];
+use crate::op::{Shape, Spmm, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,28 +77,24 @@ impl Costs for SpmmSchedule {
             + shape.m as f64 * row_bytes;
 
         let blocks = panels * grid.panel_blocks as f64;
-        let busiest = (blocks / self.machine.multiprocessors() as f64).ceil();
+        let multiprocessors = self.machine.multiprocessors() as f64;
+        let busiest = (blocks / multiprocessors).ceil();
         let waves = (busiest / f64::from(self.resident_blocks.get())).max(1.0);
         let steps_of = |threads: u64| self.steps(shape, (threads / grid.team).min(shape.m) as f64);
         vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("bytes", Role::Memory, bytes),
-            Term::new("gathered_bytes", Role::Compute, gathered / blocks * busiest),
-            Term::new("block_steps", Role::Compute, busiest * steps_of(WARP)),
-            Term::new("blocks", Role::Compute, busiest),
+            Term::launch(),
+            Term::streamed("bytes", bytes),
+            Term::compute(
+                "gathered_bytes",
+                Basis::Bytes(Level::L2, multiprocessors),
+                gathered / blocks * busiest,
+            ),
+            Term::compute("block_steps", Basis::LOOP, busiest * steps_of(WARP)),
+            Term::compute("blocks", Basis::MISS, busiest),
             // A block waits for its offsets, and then twice a step until its longest row ends.
-            Term::new("waves", Role::Latency, waves),
-            Term::new("wave_steps", Role::Latency, waves * steps_of(count(self.threads))),
+            Term::latency("waves", Basis::WAVE, waves),
+            Term::latency("wave_steps", Basis::WAVE, waves * steps_of(count(self.threads))),
         ]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(rows, row_bytes, k, nonzeros): (u64, u64, u64, f64)| {
-            let m = rows * self.machine.multiprocessors().max(8) + nudge;
-            let sparsity = (1e4 * (1.0 - nonzeros / k as f64)).round() / 1e4;
-            Shape::Spmm(Spmm::new(m, row_bytes / family.format.row_code_bytes(1), k, sparsity))
-        };
-        CALIBRATION.map(shape).into()
     }
 
     /// The bound counts each row of B once, so it is within reach only while few are read again.

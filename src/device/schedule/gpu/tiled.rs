@@ -7,28 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::machine::count;
 use super::{Machine, longest_sum};
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Family, Matmul, Shape, Workload};
+use crate::device::{Basis, Term};
+use crate::op::{Matmul, Shape, Workload};
 
 /// The threads that GCN runs in step.
 pub(crate) const WAVEFRONT: u64 = 64;
 /// Whatever its format, an operand is 32 bits wide in local memory.
 const VALUE_BYTES: u64 = 4;
 const BANKS: u64 = 32;
-
-/// Tiles down, tiles across in sixteenths of the compute units, and slabs of K.
-const CALIBRATION: [(u64, u64, u64); 10] = [
-    (1, 0, 8),
-    (1, 0, 160),
-    (1, 7, 2),
-    (1, 127, 2),
-    (1, 63, 100),
-    (2, 4, 30),
-    (4, 4, 60),
-    (8, 16, 2),
-    (8, 16, 8),
-    (8, 16, 60),
-];
 
 /// kernels/opencl/gemm_tiled.cl explains each of these.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,25 +77,19 @@ impl Costs for TiledSchedule {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Matmul(shape) = workload.shape() else { return Vec::new() };
         let [tiles, waves, slabs] = self.load(shape);
+        // One compute unit has its share of the roof.
+        let sizes = [self.tile.m, self.tile.n, self.tile.slab, self.machine.multiprocessors];
+        let slab_flops = 2.0 * sizes.map(|size| count(size) as f64).iter().product::<f64>();
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("waves", Role::Serial, waves),
-            Term::new("bytes", Role::Memory, workload.footprint().get() as f64),
-            Term::new("tiles", Role::Compute, tiles),
-            Term::new("tile_slabs", Role::Compute, tiles * slabs),
-            Term::new("wave_slabs", Role::Latency, waves * slabs),
+            Term::launch(),
+            Term::serial("waves", Basis::WAVE, waves),
+            Term::streamed("bytes", workload.footprint().get() as f64),
+            Term::compute("tiles", Basis::WAVE, tiles),
+            Term::compute("tile_slabs", Basis::Flops(slab_flops), tiles * slabs),
+            Term::latency("wave_slabs", Basis::WAVE, waves * slabs),
         ];
         terms.extend(quantised_activations(workload, shape));
         terms
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(down, sixteenths, slabs): (u64, u64, u64)| {
-            let across = (self.machine.multiprocessors() * sixteenths / 16).max(1);
-            let n = (across * count(self.tile.n)).saturating_sub(nudge).max(1);
-            Shape::Matmul(Matmul::gemm(down * count(self.tile.m), n, slabs * count(self.tile.slab)))
-        };
-        CALIBRATION.map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {
@@ -140,18 +120,12 @@ impl Costs for NaiveSchedule {
         let Shape::Matmul(shape) = workload.shape() else { return Vec::new() };
         let blocks = Self::blocks(shape).div_ceil(self.machine.multiprocessors()) as f64;
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("block_steps", Role::Compute, blocks * shape.k as f64),
-            Term::new("thread_steps", Role::Latency, shape.k as f64),
+            Term::launch(),
+            Term::compute("block_steps", Basis::STEP, blocks * shape.k as f64),
+            Term::latency("thread_steps", Basis::MISS, shape.k as f64),
         ];
         terms.extend(quantised_activations(workload, shape));
         terms
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let units = self.machine.multiprocessors();
-        let shape = |(m, n, k): (u64, u64, u64)| Shape::Matmul(Matmul::gemm(m, n, k + nudge));
-        [(2, 64, 40), (2, 64, 4000), (8 * units, 256, 500), (40 * units, 64, 250)].map(shape).into()
     }
 
     fn is_large(&self, _: &Workload) -> bool {
@@ -162,5 +136,5 @@ impl Costs for NaiveSchedule {
 fn quantised_activations(workload: &Workload, shape: Matmul) -> Option<Term> {
     let activations = (shape.batch * shape.m) as f64 * shape.k as f64;
     (workload.format().has_row_scale())
-        .then(|| Term::new("quantised_activations", Role::Serial, activations))
+        .then(|| Term::serial("quantised_activations", Basis::DRAM_BYTE, activations))
 }

@@ -4,6 +4,7 @@ function outcomeCard(run) {
   const counts = ["pass", "fail", "inconclusive", "skipped"].map(
     (one) => `${run.counts[one]} ${one}`,
   );
+  if (run.counts.known_miss) counts.push(`${run.counts.known_miss} known miss`);
   const settings = Object.entries(run.settings).map(([key, value]) => `${key}: ${value}`);
   // Where a roof fell from its baseline, no row of the table tells why the run failed.
   const open = run.outcome !== "passed" && run.counts.fail === 0 && "";
@@ -17,7 +18,7 @@ function outcomeCard(run) {
       " ",
       html("strong", {}, run.name),
       " ",
-      counts.join(", "),
+      `${counts.join(", ")}. Questions: ${run.questions}.`,
     ),
     html("pre", {}, [...settings, run.summary].join("\n")),
   );
@@ -156,7 +157,7 @@ function caseTimeSection(cases) {
   return figures.length > 0 && section("time", "Time by operator", meaning, grid(figures));
 }
 
-const VERDICT_ORDER = ["fail", "inconclusive", "pass", "skipped"];
+const VERDICT_ORDER = ["fail", "inconclusive", "known_miss", "pass", "skipped"];
 
 function verdictSection(cases) {
   const columns = [

@@ -5,11 +5,14 @@
 
 use super::super::super::isa::Isa;
 use super::super::pages::WideWindow;
+use super::decoder::Decoder;
 
 /// Far enough that decoding never waits for DRAM, and a small part of the first-level cache.
 const LONE_TILE_LEAD_BYTES: usize = 8192;
-/// With more tiles, arithmetic hides a single stream.
-const MOST_TILES_IN_TURN: usize = 4;
+/// Taking pages in turn costs several instructions a prefetch, which is a quarter of the speed on a
+/// shared core. So it is left out where arithmetic hides a single stream: with more tiles than this,
+/// or with weights so narrow that each word of them feeds several products.
+const MOST_TILES_IN_TURN: usize = 3;
 
 /// Each has a loop of its own. Spare prefetches, or a branch among them, take a tenth from a Xeon.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,13 +28,15 @@ pub(super) enum Pace {
 }
 
 impl Pace {
-    /// Of tile number `index` of so many, each of which reads so many lines in a step.
+    /// Of tile number `index` of so many.
     #[inline(always)]
-    pub fn of<I: Isa>(isa: I, index: usize, tiles: usize, step_lines: usize) -> Self {
+    pub fn of<I: Isa>(isa: I, index: usize, tiles: usize, decoder: &Decoder<I>) -> Self {
+        let Decoder { step_lines, is_narrow, .. } = *decoder;
+        let is_in_turn = isa.wants_many_pages() && tiles <= MOST_TILES_IN_TURN && !is_narrow;
         match (tiles, index) {
             (1, _) if isa.wants_many_pages() => Self::InTurn(1),
-            (2, _) | (3, 0) if isa.wants_many_pages() => Self::InTurn(2),
-            _ if tiles <= MOST_TILES_IN_TURN && isa.wants_many_pages() => Self::InTurn(4),
+            (2, _) | (3, 0) if is_in_turn => Self::InTurn(2),
+            _ if is_in_turn => Self::InTurn(4),
             (2, _) | (3, 0) if isa.minds_spare_prefetches() => Self::Half,
             (3, _) if isa.minds_spare_prefetches() => Self::Sparse,
             _ if step_lines > 1 && tiles >= step_lines => Self::Sparse,

@@ -25,6 +25,8 @@ pub(super) struct Decoder<I> {
     pub steps: usize,
     pub step_lines: usize,
     pub scale_lines: usize,
+    /// Whether a word of codes feeds more than one multiply-add or dot product.
+    pub is_narrow: bool,
     pub tile_rows: usize,
     pub bias: i32,
     pub unit: f32,
@@ -72,6 +74,7 @@ impl<I: Isa> Decoder<I> {
             steps,
             step_lines: tile::lines::<I>(4 * W::STEP_WORDS),
             scale_lines: tile::lines::<I>(S::BYTES),
+            is_narrow: W::PARTS > W::STEP_WORDS,
             tile_rows: tile::most_rows::<I, W, MANY_ROWS>(),
             bias: W::bias::<I>(),
             unit: W::UNIT * S::UNIT,

@@ -334,7 +334,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
         };
         let end = operands.inputs[WEIGHTS].wrapping_add(end);
         // Only the first tile can have a pace of its own.
-        let pace_of = |tile| Pace::of(self.isa, tile, block.tiles, step_lines);
+        let pace_of = |tile| Pace::of(self.isa, tile, block.tiles, &self.decoder);
         let (first_pace, later_pace, is_alone) = (pace_of(0), pace_of(1), block.tiles == 1);
         let per_group =
             |pace: Pace| steps * pace.prefetches(step_lines) + pace.prefetches(scale_lines);

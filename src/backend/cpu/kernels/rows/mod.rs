@@ -2,6 +2,8 @@
 //!
 //! `WholeRows` and `AlignedRows` give each thread a run of rows. A row is read from memory once, and is
 //! summed in the loop that writes the one before it, so that arithmetic, reads and writes all overlap.
+//! `TiledRows` does the same with a few rows at a time, which are written piece by piece, so that each
+//! piece of the gain and the shift comes from the second-level cache once for all of them.
 //! `ShortRows` takes a batch of rows at a time, so that one row's sums across lanes overlap the next
 //! row's work. `SplitRows` gives each thread an equal run of the elements of a group of rows: all
 //! measure their pieces in one phase, and read them again to write in the next. All write past the caches.
@@ -10,6 +12,7 @@ mod layernorm;
 mod operator;
 mod rmsnorm;
 mod softmax;
+mod tiles;
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -20,7 +23,7 @@ use super::PREFETCH_BYTES;
 use super::element::Element;
 use super::pages::NarrowWindow;
 use super::staging::{STAGING_BYTES, Staging};
-use crate::device::schedule::cpu::{RowsPath, RowsSchedule, share};
+use crate::device::schedule::cpu::{RowsPath, RowsSchedule, TILE_ROWS, share};
 pub(super) use layernorm::Layernorm;
 use operator::{Measuring, RowOperator, Run, Statistics};
 pub(super) use rmsnorm::Rmsnorm;
@@ -74,16 +77,16 @@ pub(super) fn program<I: Isa, E: Element, O: RowOperator>(
 ) -> Box<dyn Program> {
     let (rows, cols, threads) = (rows as usize, cols as usize, schedule.threads.get().into());
     let group_rows = match schedule.path {
-        RowsPath::ShortRows | RowsPath::WholeRows | RowsPath::AlignedRows => None,
         RowsPath::SplitRows => Some(1),
         RowsPath::Unfused => Some(rows),
+        _ => None,
     };
     let batch_rows = match schedule.path {
         RowsPath::ShortRows => BATCH_ELEMENTS.div_ceil(cols).min(MOST_BATCH_ROWS),
         _ => 1,
     };
-    let types = PhantomData;
-    Box::new(Rows::<I, E, O> { isa, rows, cols, threads, group_rows, batch_rows, types })
+    let (is_tiled, types) = (schedule.path == RowsPath::TiledRows, PhantomData);
+    Box::new(Rows::<I, E, O> { isa, rows, cols, threads, group_rows, batch_rows, is_tiled, types })
 }
 
 struct Rows<I, E, O> {
@@ -95,6 +98,7 @@ struct Rows<I, E, O> {
     group_rows: Option<usize>,
     /// The whole rows that a thread measures before it writes any.
     batch_rows: usize,
+    is_tiled: bool,
     types: PhantomData<(E, O)>,
 }
 
@@ -110,7 +114,7 @@ impl<I: Isa, E: Element, O: RowOperator> Program for Rows<I, E, O> {
         Needs {
             input_bytes,
             output_bytes: bytes,
-            scratch_bytes: STAGING_BYTES + kept_bytes,
+            scratch_bytes: TILE_ROWS * STAGING_BYTES + kept_bytes,
             shared_bytes: pieces * size_of::<Statistics>(),
         }
     }
@@ -126,6 +130,9 @@ impl<I: Isa, E: Element, O: RowOperator> Program for Rows<I, E, O> {
             || unsafe {
                 match self.group_rows {
                     None if self.batch_rows > 1 => self.batches(operands, thread),
+                    None if O::PER_COLUMN_INPUTS > 0 && self.is_tiled => {
+                        self.tiles(operands, thread)
+                    }
                     None => self.whole_rows(operands, thread),
                     Some(rows) if phase.is_multiple_of(2) => {
                         self.measure_pieces(operands, thread, phase / 2 * rows, rows)
@@ -322,7 +329,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
     fn row(&self, operands: &Operands, thread: usize, row: usize) -> Run {
         let [x, gain, shift, _] = operands.inputs;
         let x = x.wrapping_add(row * self.cols * E::BYTES);
-        let kept = operands.scratch_of(thread).wrapping_add(STAGING_BYTES);
+        let kept = operands.scratch_of(thread).wrapping_add(TILE_ROWS * STAGING_BYTES);
         Run { x, len: self.cols, per_column: [gain, shift], kept }
     }
 

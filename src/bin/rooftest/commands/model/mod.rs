@@ -86,6 +86,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
 }
 
 fn measure(step: &Step, found: Found, html: &Html, output: &Output) -> Result {
+    html.save_no_verdict()?;
     let run = with_bar(found.gate()?, |gate| gate.check_step(step))?;
     let case = &run.cases()[0];
     let estimator = match found {

@@ -8,32 +8,8 @@ use super::{LANES, streams_long};
 use crate::device::schedule::Costs;
 use crate::device::schedule::gpu::machine::count;
 use crate::device::schedule::gpu::{Method, QueryTiles};
-use crate::device::{Role, Term};
-use crate::op::{Attention, Family, Shape, Workload};
-
-/// KV heads, the heads of each, keys and `head_dim`.
-const DECODES: [(u64, u64, u64, u64); 8] = [
-    (2, 2, 400, 64),
-    (6, 1, 2500, 64),
-    (5, 1, 1800, 128),
-    (3, 3, 3000, 64),
-    (2, 8, 2600, 64),
-    (4, 4, 1700, 128),
-    (2, 7, 1200, 128),
-    (150, 3, 40, 96),
-];
-
-/// Heads, queries, keys, `head_dim`, and whether it is causal.
-const PREFILLS: [(u64, u64, u64, u64, bool); 8] = [
-    (1, 64, 130, 64, false),
-    (2, 480, 480, 64, true),
-    (3, 160, 230, 64, false),
-    (1, 416, 416, 128, true),
-    (2, 96, 600, 96, false),
-    (2, 320, 400, 32, false),
-    (24, 64, 40, 80, false),
-    (5, 32, 900, 64, false),
-];
+use crate::device::{Basis, Role, Term};
+use crate::op::{Attention, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,31 +52,22 @@ impl Costs for SerialAttention {
         // Streams ask for memory in the midst of their arithmetic, and tiles only before it.
         let streams = self.method == Method::Streams;
         let [memory, compute] =
-            if streams { [Role::Prefetched, Role::Compute] } else { [Role::Serial; 2] };
+            if streams { [Role::Memory, Role::Compute] } else { [Role::Serial; 2] };
         let mut terms = vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("query_vectors", Role::Serial, tiles.total(|real, _| rows(real)) * vectors),
-            Term::new("bytes", memory, workload.touched().get() as f64),
-            Term::new("scores", compute, scores),
-            Term::new("padded_products", compute, scores * vectors * LANES as f64),
+            Term::launch(),
+            Term::serial("query_vectors", Basis::STEP, tiles.total(|real, _| rows(real)) * vectors),
+            Term::new("bytes", memory, Basis::DRAM_BYTE, workload.touched().get() as f64),
+            Term::new("scores", compute, Basis::ELEMENT, scores),
+            Term::new(
+                "padded_products",
+                compute,
+                Basis::Flops(2.0),
+                scores * vectors * LANES as f64,
+            ),
         ];
         let decoded = tiles.total(|_, keys| keys as f64) * vectors;
-        terms.extend(streams.then(|| Term::new("key_vectors", Role::Compute, decoded)));
+        terms.extend(streams.then(|| Term::compute("key_vectors", Basis::STEP, decoded)));
         terms
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let decode = |(kv_heads, group, keys, dim): (u64, u64, u64, u64)| {
-            Attention::new(kv_heads * group, kv_heads, 1, keys + nudge, dim)
-        };
-        let prefill = |(heads, q_len, keys, dim, causal): (u64, u64, u64, u64, bool)| {
-            let fused = self.method != Method::Unfused;
-            Attention { causal, fused, ..Attention::new(heads, heads, q_len, keys + nudge, dim) }
-        };
-        let streams = self.method == Method::Streams;
-        if streams { DECODES.map(decode) } else { PREFILLS.map(prefill) }
-            .map(Shape::Attention)
-            .into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -6,30 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::LANES;
 use crate::device::schedule::Costs;
-use crate::device::schedule::gpu::conv2d::{depthwise, is_direct};
+use crate::device::schedule::gpu::conv2d::is_direct;
 use crate::device::schedule::gpu::machine::count;
-use crate::device::{Role, Term};
-use crate::op::{Axis, Family, Shape, Workload};
-
-const FIRST_CACHE_BYTES: f64 = 32768.0;
-
-/// Channels, height and width, kernel and stride.
-const CALIBRATION: [(u64, u64, u64, u64); 8] = [
-    (64, 24, 3, 1),
-    (48, 120, 3, 1),
-    (176, 60, 3, 1),
-    (80, 130, 3, 2),
-    (336, 24, 5, 1),
-    (112, 36, 7, 1),
-    (1104, 8, 5, 1),
-    (400, 50, 3, 2),
-];
+use crate::device::{Basis, Caches, Term};
+use crate::op::{Axis, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SerialDepthwise {
     /// The vectors of channels whose sums are in registers.
     pub run: NonZeroU32,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 /// The pairs of an output and a tap that do not lie on the padding.
@@ -57,24 +45,16 @@ impl Costs for SerialDepthwise {
         // An output's filters and inputs come from further away once they outgrow the first cache.
         let output_bytes =
             vectors * taps * (workload.act().row_code_bytes(LANES) + LANES * 4) as f64;
-        let far = (output_bytes / FIRST_CACHE_BYTES - 0.5).clamp(0.0, 1.0);
+        let far = self.caches.past_l1(output_bytes);
         vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("weights", Role::Serial, vectors * (taps + 1.0)),
-            Term::new("bytes", Role::Prefetched, workload.touched().get() as f64),
-            Term::new("runs", Role::Compute, shape.as_matmul().m as f64 * runs),
-            Term::new("taps", Role::Compute, real_taps),
-            Term::new("run_taps", Role::Compute, real_taps * runs),
-            Term::new("far_run_taps", Role::Compute, real_taps * runs * far),
+            Term::launch(),
+            Term::serial("weights", Basis::STEP, vectors * (taps + 1.0)),
+            Term::streamed("bytes", workload.touched().get() as f64),
+            Term::compute("runs", Basis::LOOP, shape.as_matmul().m as f64 * runs),
+            Term::compute("taps", Basis::STEP, real_taps),
+            Term::compute("run_taps", Basis::STEP, real_taps * runs),
+            Term::compute("far_run_taps", Basis::STEP, real_taps * runs * far),
         ]
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        CALIBRATION
-            .map(|(channels, size, kernel, stride)| {
-                depthwise(channels, size + nudge, kernel, stride)
-            })
-            .into()
     }
 
     /// It waits for its loads from the cache, which the bound does not count.

@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::streams_long;
+use crate::device::Term;
 use crate::device::schedule::Costs;
-use crate::device::{Role, Term};
-use crate::op::{Elementwise, Family, Shape, Workload};
+use crate::op::Workload;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,18 +22,7 @@ impl Costs for SerialElementwise {
     }
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
-        vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("bytes", Role::Memory, workload.footprint().get() as f64),
-        ]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |array_bytes: u64| {
-            let n = array_bytes / family.format.row_code_bytes(1) + nudge;
-            Shape::Elementwise(Elementwise::of(family.op, n))
-        };
-        [500_000, 1_500_000, 4_000_000, 10_000_000].map(shape).into()
+        vec![Term::launch(), Term::streamed("bytes", workload.footprint().get() as f64)]
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

@@ -7,20 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::LANES;
 use crate::device::schedule::Costs;
 use crate::device::schedule::gpu::machine::count;
-use crate::device::{Role, Term};
-use crate::op::{Family, Matmul, Shape, Workload};
-
-/// Rows, columns and K: some for the products, and one or two that weigh each other term.
-const CALIBRATION: [(u64, u64, u64); 8] = [
-    (24, 128, 200),
-    (240, 448, 900),
-    (108, 640, 600),
-    (12, 1600, 1500),
-    (24, 2560, 700),
-    (200, 64, 2000),
-    (240, 960, 32),
-    (144, 832, 128),
-];
+use crate::device::{Basis, Term};
+use crate::op::{Matmul, Shape, Workload};
 
 /// kernels/serial/gemm.cl explains each of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,18 +40,21 @@ impl Costs for SerialGemm {
         let rows = pairs * padded(shape.m, count(self.tile_rows));
         let (cols, k) = (padded(shape.n, count(self.tile_vectors) * LANES), padded(shape.k, LANES));
         let passes = pairs * shape.m.div_ceil(count(self.block_rows)) as f64;
-        let amounts = [
-            ("launches", 1.0),
-            ("padded_flops", 2.0 * rows * cols * k),
-            ("weights", passes * cols * k),
-            ("activations", rows * k),
-            ("outputs", pairs * shape.m as f64 * cols),
-        ];
-        amounts.map(|(name, amount)| Term::new(name, Role::Serial, amount)).into()
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        CALIBRATION.map(|(m, n, k)| Shape::Matmul(Matmul::gemm(m, n, k + nudge))).into()
+        let across = shape.n.div_ceil(count(self.block_vectors) * LANES) as f64;
+        vec![
+            Term::launch(),
+            Term::serial("padded_flops", Basis::FLOP, 2.0 * rows * cols * k),
+            Term::serial("weights", Basis::ELEMENT, passes * cols * k),
+            Term::serial(
+                "weight_bytes",
+                Basis::DRAM_BYTE,
+                pairs * shape.n as f64 * workload.format().row_code_bytes(shape.k) as f64,
+            ),
+            Term::serial("activations", Basis::ELEMENT, rows * k),
+            Term::serial("rows", Basis::LOOP, rows),
+            Term::serial("outputs", Basis::ELEMENT, pairs * shape.m as f64 * cols),
+            Term::serial("blocks", Basis::MISS, passes * across),
+        ]
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

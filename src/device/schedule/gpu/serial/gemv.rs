@@ -8,19 +8,8 @@ use super::{LANES, streams_long};
 use crate::device::schedule::Costs;
 use crate::device::schedule::gpu::machine::count;
 use crate::device::schedule::gpu::padded_cols;
-use crate::device::{Role, Term};
-use crate::op::{Family, Matmul, Shape, Workload};
-
-/// The weights' bytes, and the elements of a row.
-const CALIBRATION: [(u64, u64); 7] = [
-    (600_000, 1500),
-    (2_000_000, 128),
-    (2_000_000, 60_000),
-    (4_000_000, 640),
-    (6_000_000, 7168),
-    (10_000_000, 1792),
-    (20_000_000, 3584),
-];
+use crate::device::{Basis, Term};
+use crate::op::{Matmul, Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,19 +37,12 @@ impl Costs for SerialGemv {
             workload.format().row_code_bytes(padded_cols(workload.format(), shape.k)) as f64;
         let rows = self.run(shape) as f64 * count(self.streams) as f64;
         vec![
-            Term::new("launches", Role::Serial, 1.0),
-            Term::new("activations", Role::Serial, shape.k as f64),
-            Term::new("bytes", Role::Memory, shape.n as f64 * row_bytes),
-            Term::new("vectors", Role::Compute, rows * shape.k.div_ceil(LANES) as f64),
-            Term::new("rows", Role::Compute, rows),
+            Term::launch(),
+            Term::serial("activations", Basis::ELEMENT, shape.k as f64),
+            Term::streamed("bytes", shape.n as f64 * row_bytes),
+            Term::compute("vectors", Basis::STEP, rows * shape.k.div_ceil(LANES) as f64),
+            Term::compute("rows", Basis::LOOP, rows),
         ]
-    }
-
-    fn calibration_shapes(&self, family: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(bytes, k): (u64, u64)| {
-            Shape::Matmul(Matmul::gemv(bytes / family.format.row_code_bytes(k) + nudge, k))
-        };
-        CALIBRATION.map(shape).into()
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

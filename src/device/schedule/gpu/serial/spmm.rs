@@ -2,22 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::device::Term;
 use crate::device::schedule::gpu::{CHUNK_BYTES, row_chunks};
 use crate::device::schedule::{Costs, cpu};
-use crate::device::{Role, Term};
-use crate::op::{Family, Shape, Spmm, Workload};
-
-/// m, n, k and the sparsity: one or two shapes that weigh each term.
-const CALIBRATION: [(u64, u64, u64, f64); 8] = [
-    (100, 192, 280, 0.8),
-    (900, 320, 940, 0.6),
-    (480, 448, 560, 0.3),
-    (900, 448, 2800, 0.98),
-    (600, 704, 840, 0.93),
-    (40, 1216, 2000, 0.95),
-    (950, 1600, 90, 0.97),
-    (700, 576, 660, 0.993),
-];
+use crate::op::{Shape, Workload};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,13 +23,7 @@ impl Costs for SerialSpmm {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Spmm(shape) = workload.shape() else { return Vec::new() };
         let pitch = row_chunks(workload.act(), shape.n).saturating_mul(CHUNK_BYTES);
-        let launch = Term::new("launches", Role::Serial, 1.0);
-        [launch].into_iter().chain(self.tiles.terms_at(&shape, pitch)).collect()
-    }
-
-    fn calibration_shapes(&self, _: Family, nudge: u64) -> Vec<Shape> {
-        let shape = |(m, n, k, sparsity)| Shape::Spmm(Spmm::new(m + nudge, n, k, sparsity));
-        CALIBRATION.map(shape).into()
+        self.tiles.terms_at(&shape, pitch)
     }
 
     fn is_large(&self, workload: &Workload) -> bool {

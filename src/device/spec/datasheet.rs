@@ -1,0 +1,54 @@
+//! What a spec says that a live device's roofs should be.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Spec;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Datasheet {
+    /// The device's, with its power mode.
+    pub name: String,
+    /// [`Datasheet::DRAM`] and the units. Figures that are unconfirmed are left out.
+    pub roofs: BTreeMap<String, RatedRoof>,
+}
+
+/// In bytes or FLOPs a second.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RatedRoof {
+    pub datasheet_per_s: f64,
+    /// What a healthy board is known to reach.
+    pub healthy_per_s: Option<f64>,
+}
+
+impl Datasheet {
+    pub(crate) const DRAM: &str = "dram";
+}
+
+impl Spec {
+    pub(crate) fn datasheet(&self) -> Datasheet {
+        let (healthy, top) = (&self.sheet.healthy, self.bandwidth().get());
+        let by_memory = healthy.bandwidth_share.map(|share| share.0 * top);
+        let by_gpu =
+            healthy.bytes_per_gpu_clock.zip(self.gpu_mhz()).map(|(bytes, mhz)| bytes.0 * mhz * 1e6);
+        let healthy_per_s = by_memory.map(|rate| rate.min(by_gpu.unwrap_or(rate)));
+        let dram =
+            ("bandwidth_gb_s", Datasheet::DRAM, RatedRoof { datasheet_per_s: top, healthy_per_s });
+        let peaks = self.peaks().into_iter().map(|(unit, rate)| {
+            let healthy_per_s = healthy.peak_share.get(&unit).map(|share| share.0 * rate.get());
+            (unit.name(), unit.name(), RatedRoof { datasheet_per_s: rate.get(), healthy_per_s })
+        });
+        let is_confirmed =
+            |key: &str| !self.unconfirmed().any(|doubted| doubted.eq_ignore_ascii_case(key));
+        let roofs = peaks.chain([dram]).filter(|(key, ..)| is_confirmed(key));
+        let mode =
+            self.mode().filter(|mode| !mode.is_empty()).map(|mode| format!(" in mode {mode}"));
+        Datasheet {
+            name: self.name().to_owned() + &mode.unwrap_or_default(),
+            roofs: roofs.map(|(_, name, roof)| (name.to_owned(), roof)).collect(),
+        }
+    }
+}

@@ -1,0 +1,396 @@
+//! The rule that turns a case's samples into a verdict.
+
+use super::baseline::Figure;
+use super::run::Rules;
+use super::{Answer, Case, CaseResult, Questions, Verdict};
+use crate::timing::{Disturbance, Estimate, median};
+use crate::units::Seconds;
+
+/// A kernel may be this much faster than the best sample of any probe.
+const ROOF_MARGIN: f64 = 1.1;
+/// A known miss may grow by this share of the tolerance, since its error has noise too.
+const KNOWN_MISS_MARGIN: f64 = 1.0 / 3.0;
+/// A budget cannot be met by a step with a larger share of its bound in work that has no kernel.
+const MOST_UNRUN_SHARE: f64 = 0.1;
+/// An interval that so many values leave open is too near its limit for more to decide it.
+const ENOUGH_VALUES: usize = 400;
+/// The median of fewer is no figure for a baseline.
+const FEWEST_UNSHARED: usize = 3;
+
+/// One sample's share of the roof.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Share {
+    pub of_roof: f64,
+    /// No other hardware thread used its core.
+    pub is_unshared: bool,
+}
+
+impl Share {
+    /// A neighbour on the core only ever slows a kernel. So a shared sample that reaches the
+    /// limit shows that the kernel does, and one that falls short shows nothing.
+    pub(super) fn tells_of(self, least: f64) -> bool {
+        self.is_unshared || self.of_roof >= least
+    }
+}
+
+/// What the rounds say of one case.
+#[derive(Debug, Clone)]
+pub(super) struct Evidence {
+    /// Measured over predicted, in each round where both are clean, if a prediction is asserted.
+    pub ratios: Option<Vec<f64>>,
+    /// Of the clean samples.
+    pub times_s: Vec<f64>,
+    pub shares: Vec<Share>,
+    /// The bound under the probes' median times.
+    pub bound: Option<Seconds>,
+    /// The bound under the probes' best times, for the bytes really touched.
+    pub least_possible: Option<Seconds>,
+    pub floor: Option<f64>,
+    /// Its percentage of the roof in the baseline, and its error there if that is a known miss.
+    pub reviewed: Option<Figure>,
+    pub known_miss: Option<f64>,
+    pub budget: Option<Seconds>,
+    /// The bound of a step's work that has no kernel. It counts against the budget.
+    pub unrun: Seconds,
+    pub shortest_in_range: Seconds,
+    pub disturbance: Option<Disturbance>,
+    pub limiting_term: Option<String>,
+    pub calibration_error: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Assertion {
+    Possible,
+    Predicted,
+    NearTheRoof,
+    WithinBudget,
+    Undrifted,
+}
+
+/// How the median of some values stands to its limits.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Standing {
+    /// `Pass` if the median is within them, and `Fail` if its whole interval is not.
+    pub verdict: Verdict,
+    /// More values would not change the verdict.
+    pub is_decided: bool,
+    /// `None` of too few values.
+    pub median: Option<f64>,
+}
+
+impl Standing {
+    pub(super) fn of(values: &[f64], least: f64, most: f64) -> Self {
+        let Some(Estimate { median, low, high }) = Estimate::of(values) else {
+            return Self { verdict: Verdict::Inconclusive, is_decided: false, median: None };
+        };
+        let verdict = match (least..=most).contains(&median) {
+            true => Verdict::Pass,
+            false if high < least || low > most => Verdict::Fail,
+            false => Verdict::Inconclusive,
+        };
+        let is_inside = least <= low && high <= most;
+        let is_decided = verdict == Verdict::Fail || is_inside || values.len() >= ENOUGH_VALUES;
+        Self { verdict, is_decided, median: Some(median) }
+    }
+}
+
+/// One assertion, checked.
+struct Check {
+    assertion: Assertion,
+    standing: Standing,
+    /// What it says unless it passes.
+    finding: String,
+    likely_cause: &'static str,
+}
+
+/// A case's verdict at one look.
+#[derive(Debug, Clone)]
+pub(super) struct Ruling {
+    pub verdict: Verdict,
+    reason: Option<String>,
+    /// The assertions that did not pass, and those that more samples could still turn.
+    pub unmet: Vec<Assertion>,
+    pub undecided: Vec<Assertion>,
+    /// No number of samples would make it pass.
+    pub is_hopeless: bool,
+    median_misses: bool,
+    questions: Questions,
+}
+
+impl Ruling {
+    fn plain(verdict: Verdict, reason: String) -> Self {
+        let (unmet, undecided, questions) = Default::default();
+        Self {
+            verdict,
+            reason: Some(reason),
+            unmet,
+            undecided,
+            is_hopeless: false,
+            median_misses: false,
+            questions,
+        }
+    }
+}
+
+impl Evidence {
+    pub(super) fn rule(&self, rules: Rules) -> Ruling {
+        let counted = self.ratios.as_ref().unwrap_or(&self.times_s);
+        let Some(time) = Estimate::of(counted).and(Estimate::of(&self.times_s)) else {
+            let reason =
+                format!("only {} rounds were clean; {}", counted.len(), remedy(self.disturbance));
+            let open = |is_asked| if is_asked { Answer::Undecided } else { Answer::NotAsked };
+            let (prediction, drift) = (open(self.ratios.is_some()), open(self.reviewed.is_some()));
+            return Ruling {
+                unmet: vec![Assertion::Predicted],
+                undecided: vec![Assertion::Predicted],
+                questions: Questions { prediction, drift, ..Questions::default() },
+                ..Ruling::plain(Verdict::Inconclusive, reason)
+            };
+        };
+        let budget = self.within_budget(time.median);
+        let holds = |check: &Check| check.standing.verdict == Verdict::Pass;
+        if self.is_too_short(time.median) && budget.as_ref().is_none_or(holds) {
+            let reason =
+                format!("outside the kernel's range, which begins at {}", self.shortest_in_range);
+            return Ruling::plain(Verdict::Skipped, reason);
+        }
+        let checks = [
+            self.possible(time.median),
+            self.predicted(rules),
+            self.near_the_roof(),
+            budget,
+            self.undrifted(),
+        ];
+        self.ruling_of(&Vec::from_iter(checks.into_iter().flatten()), rules)
+    }
+
+    fn ruling_of(&self, checks: &[Check], rules: Rules) -> Ruling {
+        let with = |verdict| checks.iter().filter(move |check| check.standing.verdict == verdict);
+        let failures = Vec::from_iter(
+            with(Verdict::Fail).map(|one| format!("{} ({})", one.finding, one.likely_cause)),
+        );
+        let known_miss = self.error().filter(|error| error.abs() > rules.tolerance);
+        let known_miss = known_miss.map(|error| miss_of_prediction(error, rules.tolerance));
+        let (mut is_hopeless, mut questions) = (false, Questions::default());
+        let (verdict, reason) = if !failures.is_empty() {
+            (Verdict::Fail, Some(failures.join("; ")))
+        } else if let Some(check) = with(Verdict::Inconclusive).next() {
+            let doubt = match check.standing.median {
+                Some(_) => "its samples scatter across that limit",
+                None if self.shares.is_empty() => "the probes of its roof had no clean sample",
+                None => "another thread shared its core",
+            };
+            (
+                Verdict::Inconclusive,
+                Some(format!("{}, but {doubt}; {}", check.finding, remedy(self.disturbance))),
+            )
+        } else if let Some(reason) = self.too_much_unrun() {
+            is_hopeless = true;
+            (Verdict::Inconclusive, Some(reason))
+        } else if let Some(miss) = known_miss.as_ref().filter(|_| rules.strict) {
+            (is_hopeless, questions.prediction) = (true, Answer::Failed);
+            (
+                Verdict::Fail,
+                Some(format!("{miss} (a known miss, which a strict run does not allow)")),
+            )
+        } else {
+            known_miss.map_or((Verdict::Pass, None), |miss| {
+                (Verdict::KnownMiss, Some(format!("{miss}, as the baseline records")))
+            })
+        };
+        for Check { assertion, standing, .. } in checks {
+            let answer = Answer::of(standing.verdict);
+            // Only a prediction or a baseline asks its question. A bound or a floor can still answer it with a no.
+            match assertion {
+                Assertion::Possible | Assertion::NearTheRoof if answer == Answer::Passed => {}
+                Assertion::Possible | Assertion::Predicted => {
+                    questions.prediction = questions.prediction.max(answer)
+                }
+                Assertion::NearTheRoof | Assertion::Undrifted => {
+                    questions.drift = questions.drift.max(answer)
+                }
+                Assertion::WithinBudget => {}
+            }
+        }
+        let assertions = |is_so: fn(&Standing) -> bool| {
+            checks.iter().filter(|one| is_so(&one.standing)).map(|one| one.assertion).collect()
+        };
+        Ruling {
+            verdict,
+            reason,
+            unmet: assertions(|standing| standing.verdict != Verdict::Pass),
+            undecided: assertions(|standing| !standing.is_decided),
+            is_hopeless,
+            median_misses: with(Verdict::Inconclusive).next().is_some(),
+            questions,
+        }
+    }
+
+    fn error(&self) -> Option<f64> {
+        median(self.ratios.iter().flatten().copied()).map(|ratio| ratio - 1.0)
+    }
+
+    /// The roofs count too, or a kernel that does next to nothing would escape as too short.
+    fn is_too_short(&self, time_s: f64) -> bool {
+        let predicted_s = self.error().map(|error| time_s / (1.0 + error));
+        let spans_s = [Some(time_s), predicted_s, self.least_possible.map(Seconds::get)];
+        spans_s.into_iter().flatten().all(|span_s| span_s < self.shortest_in_range.get())
+    }
+
+    fn possible(&self, time_s: f64) -> Option<Check> {
+        let least_s = self.least_possible?.get();
+        Some(Check {
+            assertion: Assertion::Possible,
+            standing: Standing::of(&self.times_s, least_s / ROOF_MARGIN, f64::INFINITY),
+            finding: format!("beats the roof by {:.0}%", (least_s / time_s - 1.0) * 100.0),
+            likely_cause: "its data stayed in a cache, or the count, probe or timer is wrong",
+        })
+    }
+
+    fn predicted(&self, Rules { tolerance, .. }: Rules) -> Option<Check> {
+        let (error, margin) = (self.error()?, KNOWN_MISS_MARGIN * tolerance);
+        let known = self.known_miss.unwrap_or(0.0);
+        let (least, most) = ((known - margin).min(-tolerance), (known + margin).max(tolerance));
+        let recorded =
+            self.known_miss.map(|known| format!(", and a known miss of {:+.1}%", known * 100.0));
+        Some(Check {
+            assertion: Assertion::Predicted,
+            standing: Standing::of(self.ratios.as_ref()?, 1.0 + least, 1.0 + most),
+            finding: miss_of_prediction(error, tolerance) + &recorded.unwrap_or_default(),
+            likely_cause: match error > 0.0 {
+                true => "the kernel has a cliff at this shape, or the model lacks a cost",
+                false => "the model charges a cost that this shape avoids",
+            },
+        })
+    }
+
+    fn within_budget(&self, time_s: f64) -> Option<Check> {
+        let (budget, unrun_s) = (self.budget?, self.unrun.get());
+        Some(Check {
+            assertion: Assertion::WithinBudget,
+            standing: Standing::of(&self.times_s, f64::NEG_INFINITY, budget.get() - unrun_s),
+            finding: format!(
+                "takes {}, over its budget of {budget}",
+                Seconds::new(time_s + unrun_s)
+            ),
+            likely_cause: "`rooftest model` shows which operators take the time",
+        })
+    }
+
+    /// Work that was not run counts at its bound, which can show that a budget is missed, but not
+    /// that it is met.
+    fn too_much_unrun(&self) -> Option<String> {
+        let (budget, unrun_s) = (self.budget?, self.unrun.get());
+        let share = unrun_s / (unrun_s + self.bound?.get());
+        (share > MOST_UNRUN_SHARE).then(|| {
+            format!(
+                "{:.0}% of the step has no kernel and was not run, so nothing shows that it meets its budget of {budget}",
+                share * 100.0
+            )
+        })
+    }
+
+    /// How the share of the roof stands to this least one, and its median.
+    fn share_against(&self, least: f64) -> (Standing, f64) {
+        let telling = self.shares.iter().filter(|share| share.tells_of(least));
+        let standing =
+            Standing::of(&Vec::from_iter(telling.map(|share| share.of_roof)), least, f64::INFINITY);
+        let of_all = || median(self.shares.iter().map(|share| share.of_roof));
+        (standing, standing.median.or_else(of_all).unwrap_or(0.0))
+    }
+
+    fn near_the_roof(&self) -> Option<Check> {
+        let floor = self.floor?;
+        let (standing, share) = self.share_against(floor);
+        Some(Check {
+            assertion: Assertion::NearTheRoof,
+            standing,
+            finding: format!(
+                "reaches {:.1}% of the roof, under its floor of {:.0}%",
+                share * 100.0,
+                floor * 100.0
+            ),
+            likely_cause: "the kernel has become slower, or is not tuned for this device",
+        })
+    }
+
+    fn undrifted(&self) -> Option<Check> {
+        let reviewed = self.reviewed?;
+        let then = reviewed.value / 100.0;
+        let (standing, share) = self.share_against(then / (1.0 + reviewed.allowed_slowdown()));
+        Some(Check {
+            assertion: Assertion::Undrifted,
+            standing,
+            finding: format!(
+                "{:.1}% slower than its baseline, at {:.1}% of the roof where that has {:.1}%",
+                (then / share - 1.0) * 100.0,
+                share * 100.0,
+                then * 100.0
+            ),
+            likely_cause: "the kernel has become slower; if that is meant, `rooftest accept` the run",
+        })
+    }
+
+    pub(super) fn result(&self, case: &Case, rules: Rules) -> CaseResult {
+        let ruling = self.rule(rules);
+        let (measured, error) =
+            (median(self.times_s.iter().copied()).map(Seconds::new), self.error());
+        let interval =
+            self.ratios.as_deref().and_then(Estimate::of).filter(|ratio| ratio.low.is_finite());
+        let unshared =
+            Vec::from_iter(self.shares.iter().filter(|one| one.is_unshared).map(|one| one.of_roof));
+        let verified = CaseResult::verified(case, ruling.verdict, "");
+        CaseResult {
+            bound_s: self.bound,
+            // Each round has its own factor. This is the prediction at the speed of the median sample.
+            predicted_s: measured
+                .zip(error)
+                .map(|(time, error)| Seconds::new(time.get() / (1.0 + error))),
+            measured_s: measured,
+            error,
+            error_interval: interval.map(|ratio| [ratio.low - 1.0, ratio.high - 1.0]),
+            clean_ratios: self.ratios.as_ref().unwrap_or(&self.times_s).len(),
+            calibration_error: self.calibration_error,
+            roof_fraction: self.bound.zip(measured).map(|(bound, time)| bound / time),
+            unshared_roof_fraction: median(unshared.clone())
+                .filter(|_| unshared.len() >= FEWEST_UNSHARED),
+            floor: self.floor,
+            baseline_roof_fraction: self.reviewed.map(|figure| figure.value / 100.0),
+            only_drifted: ruling.verdict == Verdict::Fail && ruling.unmet == [Assertion::Undrifted],
+            only_mispredicted: ruling.unmet == [Assertion::Predicted]
+                && (ruling.median_misses || ruling.verdict == Verdict::Fail),
+            median_misses: ruling.median_misses,
+            questions: Questions { output: verified.questions.output, ..ruling.questions },
+            limiting_term: self.limiting_term.clone(),
+            reason: ruling.reason,
+            ..verified
+        }
+    }
+}
+
+fn miss_of_prediction(error: f64, tolerance: f64) -> String {
+    let side = if error > 0.0 { "slower" } else { "faster" };
+    format!(
+        "{:.1}% {side} than predicted, with {:.1}% allowed",
+        error.abs() * 100.0,
+        tolerance * 100.0
+    )
+}
+
+/// What went wrong with the samples, and what a person can do about it.
+pub(super) fn remedy(disturbance: Option<Disturbance>) -> &'static str {
+    match disturbance {
+        None => "close other programs and run it again",
+        Some(Disturbance::Preempted) => "threads lost their cores: close other programs",
+        Some(Disturbance::Starved) => "the host did not keep the GPU fed: close other programs",
+        Some(Disturbance::Contended) => {
+            "something else used the GPU or its memory: close other programs"
+        }
+        Some(Disturbance::OffClock) => {
+            "the clock did not hold still: lock it (on a Jetson, `sudo jetson_clocks`)"
+        }
+        Some(Disturbance::Throttled) => {
+            "the device throttled: improve its cooling or power supply, or lower its power mode"
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! From the samples to what they say of each trial.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::variant::Fit;
+use super::{Experiment, Trial};
+use crate::device::{MeasuredRoofs, Unit};
+use crate::gate::evidence::{Evidence, Share};
+use crate::network::{Step, StepOperator};
+use crate::timing::{Observation, Unshared};
+use crate::units::Seconds;
+
+/// One look at the samples so far. What trials have in common is worked out once.
+pub(super) struct Look<'a> {
+    experiment: &'a Experiment,
+    fits: BTreeMap<usize, Option<Fit>>,
+    best_roofs: MeasuredRoofs,
+    unshared: Unshared,
+}
+
+impl<'a> Look<'a> {
+    pub(super) fn new(experiment: &'a Experiment) -> Self {
+        let (best_roofs, unshared) = (experiment.best_roofs(), experiment.unshared());
+        Self { experiment, fits: BTreeMap::new(), best_roofs, unshared }
+    }
+
+    pub(super) fn evidence(&mut self, trial: &Trial) -> Evidence {
+        let Experiment { samples, variants, .. } = self.experiment;
+        for variant in trial.variants() {
+            self.fits.entry(variant).or_insert_with(|| variants[variant].fit(samples));
+        }
+        let fit_of = |variant: Option<usize>| self.fits[&variant?].as_ref();
+        let fits = Vec::from_iter(trial.parts.iter().map(|part| fit_of(part.variant)));
+        let usual_s = |(part, fit): (&super::Part, &Option<&Fit>)| {
+            Some((*fit)?.model.time(&part.point).get())
+        };
+        let usual_s = Vec::from_iter(trial.parts.iter().zip(&fits).map(usual_s));
+        let ratio = |one: &Observation| {
+            Some(
+                one.time_s
+                    / trial.total_s(|at, _| Some(usual_s[at]? * fits[at]?.factor_at(one)?))?,
+            )
+        };
+
+        let (clean, probes) = (samples.clean(trial.job), self.experiment.probes_of(trial));
+        let visits = BTreeSet::from_iter(samples.all(trial.job).iter().map(|one| one.visit));
+        let roofs = self.experiment.roofs_during(&probes, &visits);
+        let bound_s = |roofs: &MeasuredRoofs| {
+            trial.total_s(|_, part| Some(part.work.bound(roofs, part.unit)?.get()))
+        };
+        let by_visit = self.experiment.unshared_roofs(&probes, &visits, self.unshared);
+        let bounds_s =
+            BTreeMap::from_iter(by_visit.iter().map(|(visit, roofs)| (*visit, bound_s(roofs))));
+        let share = |one: &Observation| {
+            Some(Share {
+                of_roof: bounds_s[&one.visit]? / one.time_s,
+                is_unshared: self.unshared.holds_for(one),
+            })
+        };
+        let least_s = trial
+            .total_s(|_, part| Some(part.work.least_possible(&self.best_roofs, part.unit)?.get()));
+        let calibration = trial.variants().flat_map(|variant| variants[variant].jobs());
+        Evidence {
+            ratios: trial.variants().next().map(|_| clean.clone().filter_map(ratio).collect()),
+            times_s: samples.clean_times_s(trial.job),
+            shares: clean.filter_map(share).collect(),
+            bound: bound_s(&roofs).map(Seconds::new),
+            least_possible: least_s.map(Seconds::new),
+            floor: trial.floor,
+            reviewed: trial.reviewed,
+            known_miss: trial.known_miss,
+            budget: trial.case.subject.budget().time,
+            unrun: unrun(trial, &roofs),
+            shortest_in_range: trial.shortest_in_range,
+            disturbance: samples.main_disturbance(calibration.chain([trial.job])),
+            limiting_term: limiting_term(trial, &fits).or_else(|| limiting_roof(trial, &roofs)),
+            calibration_error: calibration_error(&fits),
+        }
+    }
+}
+
+/// The bound of a step's operators that have no kernel.
+fn unrun(trial: &Trial, roofs: &MeasuredRoofs) -> Seconds {
+    let bound = |one: &StepOperator| roofs.bound_of_counts(one.flops(), one.bytes(), Unit::FmaF32);
+    let operators = trial.case.step().into_iter().flat_map(Step::operators);
+    let unrun = operators.filter(|one| one.workload().is_none());
+    Seconds::new(unrun.filter_map(bound).map(Seconds::get).sum())
+}
+
+/// The term with the largest part of the prediction. In a step it is that of one operator.
+fn limiting_term(trial: &Trial, fits: &[Option<&Fit>]) -> Option<String> {
+    let mut times_s = BTreeMap::<_, f64>::new();
+    for (part, fit) in trial.parts.iter().zip(fits) {
+        let (terms, op) = (&part.point.terms, part.work.workload.as_ref().map(|one| one.op()));
+        for (term, time) in terms.iter().zip((*fit)?.model.parameters.term_times(terms)) {
+            *times_s.entry((op, term.name)).or_default() += time.get() * part.calls as f64;
+        }
+    }
+    let ((op, name), _) = times_s.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some(
+        op.filter(|_| trial.case.step().is_some())
+            .map_or(name.to_owned(), |op| format!("{op} {name}")),
+    )
+}
+
+/// For a trial without a prediction.
+fn limiting_roof(trial: &Trial, roofs: &MeasuredRoofs) -> Option<String> {
+    let [part] = &trial.parts[..] else { return None };
+    let (compute, bound) =
+        (part.work.flops / roofs.rate(part.unit)?, part.work.bound(roofs, part.unit)?);
+    Some(if compute < bound { "bytes" } else { "flops" }.to_owned())
+}
+
+/// The root mean square of the left-out errors of all the shapes that the prediction rests on.
+fn calibration_error(fits: &[Option<&Fit>]) -> Option<f64> {
+    let errors = Vec::from_iter(fits.iter().flatten().flat_map(|fit| &fit.left_out_errors));
+    let squares: f64 = errors.iter().map(|error| error.powi(2)).sum();
+    (!errors.is_empty()).then(|| (squares / errors.len() as f64).sqrt())
+}

@@ -1,0 +1,94 @@
+//! What is timed on one open device, and what its samples say.
+//!
+//! Our kernels, a network's step and a user's kernel are all trials of one experiment. Only
+//! `protocol` and `sampler` touch the device; the rest are functions of the samples.
+
+mod evidence;
+mod protocol;
+mod recording;
+mod roofs;
+mod sampler;
+mod variant;
+
+pub(super) use self::protocol::{NEVER_SETTLED, Protocol};
+pub(super) use self::recording::Recording;
+pub(super) use self::sampler::{HostJobs, Sampler};
+pub(super) use self::variant::Variant;
+use super::baseline::{Figure, Reviewed};
+use super::{Case, Work};
+use crate::backend::Job;
+use crate::device::{Probe, Unit};
+use crate::model::Point;
+use crate::timing::Samples;
+use crate::units::Seconds;
+
+/// Something to take samples of. Its index is its *job*.
+#[derive(Debug, Clone)]
+pub(super) enum Task {
+    Backend(Job),
+    /// A user's closure, by its index.
+    Host(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Experiment {
+    pub tasks: Vec<Task>,
+    /// Every probe of the device. They are the first jobs.
+    pub probes: Vec<Probe>,
+    /// The job of the best probe of each roof that a trial can be held to, once they are surveyed.
+    watched: Vec<usize>,
+    pub variants: Vec<Variant>,
+    pub trials: Vec<Trial>,
+    pub samples: Samples,
+    /// What drift is judged by, if it is.
+    pub reviewed: Option<Reviewed>,
+}
+
+/// A case that is timed.
+pub(super) struct Trial {
+    pub case: Case,
+    pub job: usize,
+    /// Never none.
+    pub parts: Vec<Part>,
+    pub floor: Option<f64>,
+    /// Its percentage of the roof in the baseline, and its error there if that is a known miss.
+    pub reviewed: Option<Figure>,
+    pub known_miss: Option<f64>,
+    pub shortest_in_range: Seconds,
+}
+
+/// All of a trial's calls of one shape.
+pub(super) struct Part {
+    pub work: Work,
+    pub calls: u64,
+    pub unit: Unit,
+    /// The variant that predicts it, unless no prediction is asserted.
+    pub variant: Option<usize>,
+    pub point: Point,
+}
+
+impl Experiment {
+    pub(super) fn new(probes: Vec<Probe>) -> Self {
+        let tasks = probes.iter().map(|probe| Task::Backend(Job::Probe(*probe))).collect();
+        Self { tasks, probes, ..Self::default() }
+    }
+
+    /// Returns its job.
+    pub(super) fn add(&mut self, task: Task) -> usize {
+        self.tasks.push(task);
+        self.tasks.len() - 1
+    }
+}
+
+impl Trial {
+    fn variants(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().filter_map(|part| part.variant)
+    }
+
+    /// The time of all calls, if `of_call` has one for every part.
+    fn total_s(&self, mut of_call: impl FnMut(usize, &Part) -> Option<f64>) -> Option<f64> {
+        let of_part =
+            |(index, part): (usize, &Part)| Some(of_call(index, part)? * part.calls as f64);
+        self.parts.iter().enumerate().map(of_part).sum()
+    }
+}
