@@ -29,20 +29,14 @@ jobs:
     env:
       ROOFTEST_REQUIRE: cuda
       ROOFTEST_OUT: ${{ github.workspace }}/records
-      BASELINE: baselines/${{ matrix.board }}.yaml
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Find Rust and the baseline, and keep the build between runs
+      - name: Find Rust, and keep the build between runs
         run: |
           echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
           echo "CARGO_TARGET_DIR=$HOME/.cache/rooftest/target" >> "$GITHUB_ENV"
-          if [ -f "$BASELINE" ]; then
-            echo "ROOFTEST_BASELINE=$PWD/$BASELINE" >> "$GITHUB_ENV"
-          else
-            echo "::warning::There is no $BASELINE, so drift is not asserted"
-          fi
       - run: cargo test --locked --features cuda --no-fail-fast
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

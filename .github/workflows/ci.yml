@@ -22,7 +22,7 @@ jobs:
       matrix:
         steps:
           - format scripts lint docs
-          - gate pages models
+          - gate own_kernels pages models
           - opencl oclgrind
           - no_gpu bundle stand_in
           - nvrtc
@@ -36,7 +36,7 @@ jobs:
           # Cargo cannot fetch from a shallow clone, as the consumer step has it do.
           fetch-depth: 0
       - run: .ci/run ${{ matrix.steps }}
-      - if: ${{ !cancelled() && matrix.steps == 'gate pages models' }}
+      - if: ${{ !cancelled() && matrix.steps == 'gate own_kernels pages models' }}
         uses: actions/upload-artifact@v4
         with:
           name: gate-records

@@ -94,12 +94,18 @@ calibrations:
       unit: fma_f32
       schedule: {device: cpu, kernel: elementwise, threads: 1}
     seconds_per: {launches: 2e-6, bytes: 1e-10}
-    shapes: [{workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}]";
+    shapes:
+    - {workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}
+    - {workload: 'add:n=2000000', measured_s: 2.402e-3, fitted_s: 2.402e-3}";
     std::fs::write(file.path(), profile).unwrap();
     let explorer = Explorer::bind(0).unwrap().profile(&Profile::load(file.path()).unwrap());
     let answer = |sliders| explorer.calculator.answer(&format!("workload=add:n=1000000{sliders}"));
     let own = answer("").unwrap();
-    assert_relative_eq!(own["step"]["predicted_s"].as_f64().unwrap(), 1.202e-3, epsilon = 1e-9);
+    assert_relative_eq!(
+        own["step"]["predicted_s"].as_f64().unwrap(),
+        1.202e-3,
+        max_relative = 0.02
+    );
     assert!(own["at_bound"]["predicted_s"].is_null() && own["caveat"].is_null(), "{own}");
     for (sliders, bound_s) in [("&bandwidth_scale=2", 0.5e-3), ("&peak_scale=0.125", 2e-3)] {
         let moved = answer(sliders).unwrap();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::Observation;
 use super::statistics::{median, midmean};
 
-const POLISHES: usize = 3;
+const POLISHES: usize = 6;
 /// One sample alone cannot tell a slow round from its own noise.
 const FEWEST_IN_ROUND: usize = 2;
 /// Two samples of a shape say what sharing costs it only if they differ in it by this much, and

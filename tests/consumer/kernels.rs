@@ -1,4 +1,5 @@
-//! What a user's crate would write. `run`, beside this file, builds it as one.
+//! What a user's crate would write. `cargo test --test consumer` runs it, and `run`, beside this
+//! file, checks that it builds as such a crate.
 
 use std::hint::black_box;
 use std::time::Instant;

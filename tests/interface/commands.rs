@@ -33,7 +33,9 @@ calibrations:
       unit: fma_f32
       schedule: {device: cpu, kernel: elementwise, threads: 1}
     seconds_per: {launches: 2e-6, bytes: 1e-10}
-    shapes: [{workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}]
+    shapes:
+    - {workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}
+    - {workload: 'add:n=2000000', measured_s: 2.402e-3, fitted_s: 2.402e-3}
 - {device: {<<: *device, threads: 4}, roofs: *roofs, kernels: []}
 ";
 
@@ -45,7 +47,7 @@ pub fn rooftest() -> Command {
     let mut command = Command::new(words.next().unwrap());
     command.args(words);
     // Those that were set for the gate's own tests would reach `check` too.
-    for name in ["SUITE", "PROFILE", "BASELINE", "STRICT"] {
+    for name in ["SUITE", "PROFILE", "BASELINE", "STRICT", "REQUIRE", "SPEC", "OUT"] {
         command.env_remove(format!("ROOFTEST_{name}"));
     }
     command

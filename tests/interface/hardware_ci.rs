@@ -38,6 +38,54 @@ fn accept_writes_to_a_pipe_without_reading_it() {
 }
 
 #[test]
+fn accept_takes_the_candidates_into_the_conventional_folder_once() {
+    let folder = TempDir::new().unwrap();
+    let candidates = folder.path().join("target/rooftest/candidates/amd-epyc");
+    fs::create_dir_all(&candidates).unwrap();
+    fs::write(candidates.join("1.json"), RUN).unwrap();
+    let accept = || {
+        let mut command = rooftest();
+        command.arg("accept").env_remove("CARGO_TARGET_DIR").current_dir(&folder).output().unwrap()
+    };
+    assert_eq!(accept().status.code(), Some(0));
+    let written = Vec::from_iter(fs::read_dir(folder.path().join("fixtures/baselines")).unwrap());
+    let [Ok(file)] = &written[..] else { panic!("{written:?}") };
+    assert_eq!(fs::read_to_string(file.path()).unwrap(), BASELINE);
+    assert!(String::from_utf8(accept().stderr).unwrap().contains("no run has left a candidate"));
+}
+
+#[rstest]
+#[case::a_required_gpu_is_absent("cuda", "gemv:n=64,k=64", 3)]
+#[case::a_named_workload_has_no_kernel("", "gemm:m=64,n=64,k=64,format=nvfp4 --device cpu", 3)]
+#[case::the_suite_is_missing("", "--suite missing.yaml", 2)]
+#[case::a_flag_is_misspelt("", "--strickt", 2)]
+fn a_run_that_checked_nothing_is_no_pass_and_leaves_none_standing(
+    #[case] required: &str,
+    #[case] arguments: &str,
+    #[case] code: i32,
+) {
+    let folder = TempDir::new().unwrap();
+    let reports = [
+        ("--junit", "r.xml", r#"<testsuites name="rooftest" earlier="pass"/>"#),
+        ("--markdown", "r.md", "### rooftest: earlier pass"),
+        ("--html", "r.html", "<title>rooftest</title> earlier pass"),
+    ];
+    let mut command = rooftest();
+    command.arg("check").args(arguments.split(' ')).current_dir(&folder);
+    for (flag, name, earlier) in reports {
+        fs::write(folder.path().join(name), earlier).unwrap();
+        command.args([flag, name]);
+    }
+    let output =
+        command.env("ROOFTEST_REQUIRE", required).env("CUDA_VISIBLE_DEVICES", "").output().unwrap();
+    assert_eq!(output.status.code(), Some(code), "{output:?}");
+    for (_, name, earlier) in reports {
+        let now = fs::read_to_string(folder.path().join(name)).unwrap();
+        assert!(now != earlier && now.contains("no verdict"), "{name}");
+    }
+}
+
+#[test]
 fn summary_names_a_row_by_its_file_and_has_no_verdict_without_every_board() {
     assert!(
         stdout_beside(RUN.as_bytes(), "summary f.yaml").contains("| f | AMD EPYC | ✅ passed |")

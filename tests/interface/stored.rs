@@ -215,16 +215,16 @@ fn a_run_has_its_step_and_its_drift() {
 }
 
 #[rstest]
-#[case("\"tile_rows\"", "\"other_key\"")]
-#[case("\"outputs\"", "\"other_term\"")]
-fn a_run_outlives_its_kernels_and_predicts_nothing_from_them(
-    #[case] now: &str,
-    #[case] other: &str,
-) {
+#[case::a_schedule_that_cannot_be_read("\"tile_rows\"", "\"other_key\"", false)]
+#[case::a_term_is_fitted_anew("\"outputs\"", "\"other_term\"", true)]
+fn a_run_outlives_its_kernels(#[case] now: &str, #[case] other: &str, #[case] predicts: bool) {
     let changed = text_of("run.json").replace(now, other);
     let run = open("run.json", &changed, |path| Run::load(path)).unwrap();
     assert_eq!(run.cases(), Run::load(stored("run.json")).unwrap().cases());
-    assert_eq!(predicted_s(&run.profile().unwrap(), "gemv:n=4096,k=4096,format=f16"), None);
+    let time_s = predicted_s(&run.profile().unwrap(), "gemv:n=4096,k=4096,format=f16");
+    assert_eq!(time_s.is_some(), predicts);
+    // What the run measured for that case.
+    assert!(time_s.is_none_or(|time_s| (time_s / 0.0013593255 - 1.0).abs() < 0.05), "{time_s:?}");
 }
 
 #[test]

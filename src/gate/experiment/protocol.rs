@@ -229,7 +229,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
                 reported = visited / self.passes;
             }
         }
-        report(count - reported, "");
+        report(count - reported, "measuring the roofs again");
         Ok(too_large)
     }
 
@@ -370,6 +370,7 @@ impl Ruling {
     fn is_final_after(&self, first: &Self, may_fail: bool) -> bool {
         match self.verdict {
             Verdict::Fail => may_fail,
+            Verdict::Inconclusive if !may_fail => false,
             _ => self
                 .undecided
                 .iter()

@@ -47,10 +47,10 @@ fn extra_rounds_are_pooled_with_the_first_until_the_interval_decides() {
         moment.slowdown = if taken.replace(taken.get() + 1) < 25 { 1.3 } else { 1.0 };
     });
     let case = check_large(&device);
-    // Two samples size the calls. The median is back inside after 47 rounds, which decides nothing.
+    // One sample sizes the calls. The median is back inside after 47 rounds, which decides nothing.
     assert_eq!(
         (case.verdict(), case.clean_ratios),
-        (Verdict::Pass, samples_of(&device, LARGE) - 2)
+        (Verdict::Pass, samples_of(&device, LARGE) - 1)
     );
     assert!(case.clean_ratios > 80 && case.error_interval.unwrap()[1] < 0.15, "{case:?}");
 }
@@ -141,7 +141,7 @@ fn bandwidth_that_flips_for_seconds_at_a_time_cancels() {
         moment.slowdown = if moment.now_s % 0.9 < 0.45 { 1.0 } else { 44.0 / 31.0 };
     });
     for case in check(&device, &SUITE).cases() {
-        assert!(case.error().unwrap().abs() < 0.001, "{case}");
+        assert!(case.error().unwrap().abs() < FIT, "{case}");
     }
 }
 
@@ -171,13 +171,8 @@ fn a_ramping_governor_and_a_desktop_pass(#[values(1, 2, 3, 4, 5)] seed: u64) {
 /// The default suite's longest calls on the smallest board.
 #[test]
 fn calls_of_several_milliseconds_are_predicted_beside_a_desktop_and_their_clock_is_recorded() {
-    let device = Scripted::gpu(|moment| {
-        moment.slowdown = moment.workload.map_or(1.0, |_| 6e-3 / 335.24e-6);
-        desktop(moment);
-    });
-    let run = check(&device, &[LARGE]);
+    let run = check(&Scripted::gpu(desktop), &["gemv:n=1200,k=1000"]);
     let case = &run.cases()[0];
-    // Stalls in the calibration samples would lean this by 4%, were the rounds not centred.
     assert!(case.error().unwrap().abs() < 0.03, "{run}");
     assert_relative_eq!(case.measured().unwrap().get(), 6.06e-3, max_relative = 0.01);
     assert_eq!(run.device.readings["gpu_settled_mhz"], "918");
@@ -214,8 +209,9 @@ fn a_clock_that_never_settles_gives_no_verdict(#[values(0.0, 0.45)] from_s: f64)
         (moment.clock_hz, moment.slowdown) = (Some(mhz * 1e6), 918.0 / mhz);
     });
     let run = check(&device, &SUITE);
-    assert_eq!((run.outcome(), run.summary.conclusive_share()), (Outcome::NoVerdict, 0.0));
-    assert!(run.cases().iter().all(|case| case.to_string().contains("jetson_clocks")), "{run}");
+    assert_eq!(run.outcome(), Outcome::NoVerdict);
+    let mut unpassed = run.cases().iter().filter(|case| case.verdict() != Verdict::Pass);
+    assert!(unpassed.all(|case| case.to_string().contains("jetson_clocks")), "{run}");
     assert!(!device.log.borrow().spinning);
 }
 

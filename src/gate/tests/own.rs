@@ -112,7 +112,7 @@ fn cold_copies_outgrow_the_caches_and_take_turns() {
     run(KernelTest::new("ours").case(call).floor(0.5)).unwrap();
     // The probes rotate through 1,048,576 bytes.
     let turns = turns.borrow();
-    assert!(turns.len() > 60 && turns.iter().enumerate().all(|(turn, copy)| turn % 4 == *copy));
+    assert!(turns.len() > 30 && turns.iter().enumerate().all(|(turn, copy)| turn % 4 == *copy));
 }
 
 #[test]

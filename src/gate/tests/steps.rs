@@ -72,7 +72,7 @@ fn a_step_is_held_to_the_tolerance(#[case] slowdown: f64, #[case] finding: &str)
 fn a_long_step_gets_fewer_rounds() {
     let slow = Scripted::cpu(|moment| moment.slowdown = 100.0);
     let rounds = [steady(), slow].map(|device| check_step(&device, "").clean_ratios);
-    assert_eq!(rounds, [25, 13]);
+    assert_eq!(rounds, [27, 15]);
 }
 
 #[test]
@@ -96,10 +96,10 @@ fn a_step_fails_past_a_budget(#[case] keys: &str, #[case] finding: &str) {
 
 #[test]
 fn work_without_a_kernel_counts_against_the_time_budget_at_its_bound() {
-    // 2,100,000 bytes at 1.05 GB/s.
+    // 2,100,000 bytes at 1 GB/s.
     let network = NETWORK.replace("reads: 1000,", "reads: 524000,");
     let suite = load("{ network: ours.yaml, shapes: false, time_budget_ms: 3 }", &network).unwrap();
-    assert_says(check_suite(gate(), &steady(), &suite).unwrap(), "takes 3.12 ms, over its budget");
+    assert_says(check_suite(gate(), &steady(), &suite).unwrap(), "takes 3.22 ms, over its budget");
 }
 
 #[test]
@@ -121,8 +121,8 @@ fn a_budget_is_not_met_by_a_step_that_mostly_has_no_kernel() {
     let suite =
         load("{ network: ours.yaml, shapes: false, time_budget_ms: 900 }", &network).unwrap();
     let run = check_suite(gate(), &steady(), &suite).unwrap();
-    // 3,404,000 bytes at 1.05 GB/s, beside 860,736 at 1 GB/s.
-    assert_says(&run.cases()[0], "inconclusive: 79% of the step has no kernel and was not run");
+    // 3,404,000 bytes beside 860,736.
+    assert_says(&run.cases()[0], "inconclusive: 80% of the step has no kernel and was not run");
     assert_eq!(run.outcome(), Outcome::NoVerdict);
 }
 
