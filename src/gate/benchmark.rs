@@ -132,7 +132,7 @@ fn time_family(backend: &mut dyn Backend, entries: &[&Entry]) -> Result<Vec<Row>
     let mut experiment = Experiment::new(backend.probes().into_iter().filter(is_needed).collect());
     let add = |(workload, kernel, peers, naive): &&Entry| {
         let mut add = |kernel: &Kernel| {
-            experiment.add(Task::Backend(Job::Kernel(kernel.clone(), (*workload).clone())))
+            experiment.add(Task::Backend(Job::Kernel(kernel.clone(), (*workload).clone()).into()))
         };
         (add(kernel), peers.iter().map(&mut add).collect(), naive.map(add))
     };

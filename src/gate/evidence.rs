@@ -25,14 +25,6 @@ pub(super) struct Share {
     pub is_unshared: bool,
 }
 
-impl Share {
-    /// A neighbour on the core only ever slows a kernel. So a shared sample that reaches the
-    /// limit shows that the kernel does, and one that falls short shows nothing.
-    pub(super) fn tells_of(self, least: f64) -> bool {
-        self.is_unshared || self.of_roof >= least
-    }
-}
-
 /// What the rounds say of one case.
 #[derive(Debug, Clone)]
 pub(super) struct Evidence {
@@ -91,6 +83,13 @@ impl Standing {
         let is_inside = least <= low && high <= most;
         let is_decided = verdict == Verdict::Fail || is_inside || values.len() >= ENOUGH_VALUES;
         Self { verdict, is_decided, median: Some(median) }
+    }
+
+    /// A neighbour on the core only ever slows a kernel. So all samples together can show that it
+    /// reaches `least`, and only the unshared ones that it does not.
+    pub(super) fn of_shares(all: &[f64], unshared: &[f64], least: f64) -> Self {
+        let [all, unshared] = [all, unshared].map(|own| Self::of(own, least, f64::INFINITY));
+        if all.verdict == Verdict::Pass && !unshared.is_decided { all } else { unshared }
     }
 }
 
@@ -292,11 +291,13 @@ impl Evidence {
 
     /// How the share of the roof stands to this least one, and its median.
     fn share_against(&self, least: f64) -> (Standing, f64) {
-        let telling = self.shares.iter().filter(|share| share.tells_of(least));
-        let standing =
-            Standing::of(&Vec::from_iter(telling.map(|share| share.of_roof)), least, f64::INFINITY);
-        let of_all = || median(self.shares.iter().map(|share| share.of_roof));
-        (standing, standing.median.or_else(of_all).unwrap_or(0.0))
+        let all = Vec::from_iter(self.shares.iter().map(|share| share.of_roof));
+        let standing = Standing::of_shares(&all, &self.unshared_shares(), least);
+        (standing, standing.median.or_else(|| median(all)).unwrap_or(0.0))
+    }
+
+    fn unshared_shares(&self) -> Vec<f64> {
+        Vec::from_iter(self.shares.iter().filter(|one| one.is_unshared).map(|one| one.of_roof))
     }
 
     fn near_the_roof(&self) -> Option<Check> {
@@ -337,8 +338,7 @@ impl Evidence {
             (median(self.times_s.iter().copied()).map(Seconds::new), self.error());
         let interval =
             self.ratios.as_deref().and_then(Estimate::of).filter(|ratio| ratio.low.is_finite());
-        let unshared =
-            Vec::from_iter(self.shares.iter().filter(|one| one.is_unshared).map(|one| one.of_roof));
+        let unshared = self.unshared_shares();
         let verified = CaseResult::verified(case, ruling.verdict, "");
         CaseResult {
             bound_s: self.bound,

@@ -16,6 +16,8 @@ pub(super) struct RoofSamples {
     pub rates_per_s: Vec<f64>,
     /// How many of them had a core to themselves.
     pub unshared: usize,
+    /// Whether it is a CPU's, whose memory other tenants may use unseen.
+    pub has_neighbours: bool,
 }
 
 impl RoofSamples {

@@ -9,7 +9,7 @@ use super::baseline::{Reviewed, none_held};
 use super::run::Rules;
 use super::session::Session;
 use super::subject::{Budget, Subject};
-use super::{Baseline, Benchmark, Case, Run, Suite};
+use super::{Baseline, Benchmark, Case, CaseResult, Run, Suite};
 use crate::backend::{Backend, Device};
 use crate::device::{Datasheet, DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
@@ -131,7 +131,7 @@ impl Gate {
         Self { needs_baseline, ..self }
     }
 
-    /// Holds the measured roofs to this datasheet, in the device's power mode if it has that one. A
+    /// Holds the measured roofs to this datasheet, in the device's power mode if it has modes. A
     /// device that the catalog knows is held to its own without this.
     pub fn spec(self, spec: Spec) -> Self {
         Self { spec: Some(spec), ..self }
@@ -163,14 +163,15 @@ impl Gate {
         self.check(&[Case::new(&self.device.to_string(), subject, threads)])
     }
 
-    /// Checks all of the suite's cases, and says what it holds for other devices only.
+    /// Checks all of the suite's cases, and says what it or the baseline holds beyond them.
     pub fn check_suite(&self, suite: &Suite) -> Result<Run> {
         let mut run = self.check(&self.cases(suite)?)?;
-        self.note_budgets_left_out(&mut run, suite);
+        self.note_left_out(&mut run, suite);
         Ok(run)
     }
 
-    pub(super) fn note_budgets_left_out(&self, run: &mut Run, suite: &Suite) {
+    pub(super) fn note_left_out(&self, run: &mut Run, suite: &Suite) {
+        self.note_absent_cases(run);
         let steps = suite.budgets_left_out(run.device.size).join(", ");
         let note = format!(
             "the suite has budgets for other devices only, which were not checked: {steps}"
@@ -181,6 +182,22 @@ impl Gate {
             (false, true) => run.add_doubt(format!(
                 "{note}; no GPU was found, so say `--device cpu` if the CPU is meant"
             )),
+        }
+    }
+
+    /// A baseline that was found by convention may serve several suites, unless it is insisted on.
+    fn note_absent_cases(&self, run: &mut Run) {
+        let reviewed = self.baseline.as_ref().and_then(|baseline| baseline.find(&run.device));
+        let names = run.cases().iter().map(CaseResult::name);
+        let absent = reviewed.map(|one| one.absent_from(names)).unwrap_or_default();
+        let Some(first) = absent.first() else { return };
+        let note = format!(
+            "the baseline holds {} cases that this run did not ask for, such as {first}",
+            absent.len()
+        );
+        match !self.is_baseline_optional || self.needs_baseline || self.strict {
+            true => run.add_doubt(format!("{note}; if they are gone, delete their lines")),
+            false => run.notes.push(note),
         }
     }
 
@@ -260,27 +277,23 @@ impl Gate {
         let from_profile = self.profile.is_some();
         let mut rules = Rules { tolerance, strict, from_profile, has_baseline: false, required };
         let (mut results, mut sessions, mut recordings) = (Vec::new(), Vec::new(), Vec::new());
-        let mut absent = 0;
         for threads in thread_counts.iter().copied() {
             let own = cases.iter().enumerate().filter(|(_, case)| case.threads == threads);
             let (indices, own): (Vec<usize>, Vec<&Case>) = own.unzip();
             let mut backend = open(threads)?;
             let reviewed = self.reviewed(&backend.state())?;
             rules.has_baseline = reviewed.is_some();
-            absent = reviewed.map_or(0, |one| one.absent_from(cases.iter().map(Case::name)).len());
             let mut session = Session::new(backend.as_mut(), &mut report, reviewed);
+            // A datasheet is of the whole device.
+            if Some(&threads) == thread_counts.last() {
+                session.datasheet = self.datasheet(&session.state)?;
+            }
             let stored = self.profile.as_ref().map(|one| one.calibration_in(&session.state));
             results.extend(indices.into_iter().zip(session.check(
                 &own,
                 stored.transpose()?,
                 rules,
             )?));
-            // A datasheet is of the whole device.
-            if let Some(sheet) =
-                self.datasheet(&session.state).filter(|_| Some(&threads) == thread_counts.last())
-            {
-                session.check_health(&sheet);
-            }
             recordings.extend(self.samples_file.as_ref().map(|_| session.recording()));
             sessions.push(session.finish());
         }
@@ -295,12 +308,12 @@ impl Gate {
         let unheld = none_held(results.iter().map(|(_, result)| result));
         let results = results.into_iter().map(|(index, result)| (&cases[index], result));
         let mut run = Run::of(sessions, rules, results.collect(), Vec::new())?;
-        self.note_references(&mut run, unheld, absent);
+        self.note_references(&mut run, unheld);
         Ok(run)
     }
 
     /// Says where a baseline or a datasheet was wanted and did not serve.
-    fn note_references(&self, run: &mut Run, unheld: Option<String>, absent: usize) {
+    fn note_references(&self, run: &mut Run, unheld: Option<String>) {
         let is_named = self.baseline.is_some() && !self.is_baseline_optional;
         let unheld = match run.rules.has_baseline {
             true => unheld,
@@ -311,11 +324,6 @@ impl Gate {
         match unheld.map(|why| format!("drift was not checked: {why}")) {
             Some(doubt) if is_named || self.needs_baseline => run.add_doubt(doubt),
             note => run.notes.extend(note.filter(|_| self.baseline.is_some())),
-        }
-        if absent > 0 {
-            run.notes.push(format!(
-                "the baseline also holds {absent} cases that this run did not ask for"
-            ));
         }
         if self.spec.is_some() && run.roof_health.is_empty() {
             run.add_doubt("no roof was held to the datasheet".to_owned());
@@ -329,10 +337,14 @@ impl Gate {
         }
     }
 
-    fn datasheet(&self, state: &DeviceState) -> Option<Datasheet> {
-        let Some(spec) = &self.spec else { return state.datasheet.clone() };
-        let mode = state.settings.get("power_mode").map(|name| name.trim_start_matches("MODE_"));
-        Some(mode.and_then(|mode| spec.with_mode(mode).ok()).as_ref().unwrap_or(spec).datasheet())
+    fn datasheet(&self, state: &DeviceState) -> Result<Option<Datasheet>> {
+        let Some(spec) = &self.spec else { return Ok(state.datasheet.clone()) };
+        let mode = state.settings.get("power_mode").filter(|_| spec.modes().next().is_some());
+        let in_mode = mode.map(|mode| {
+            let plain = spec.with_mode(mode.trim_start_matches("MODE_"));
+            spec.with_mode(mode).or(plain).map_err(|error| error.context("the device's power mode"))
+        });
+        Ok(Some(in_mode.transpose()?.as_ref().unwrap_or(spec).datasheet()))
     }
 
     pub(super) fn calibrate_on(

@@ -32,10 +32,8 @@ calibrations:
       family: {op: add, format: f32, act: f32}
       unit: fma_f32
       schedule: {device: cpu, kernel: elementwise, threads: 1}
-    seconds_per: {launches: 2e-6, bytes: 1e-10}
-    shapes:
-    - {workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}
-    - {workload: 'add:n=2000000', measured_s: 2.402e-3, fitted_s: 2.402e-3}
+    seconds_per: {launches: 2e-6, bytes: 1e-10, starting_bytes: 0}
+    shapes: [{workload: 'add:n=5000', measured_s: 8e-6, fitted_s: 8e-6}]
 - {device: {<<: *device, threads: 4}, roofs: *roofs, kernels: []}
 ";
 

@@ -43,7 +43,9 @@ impl Spec {
         });
         let is_confirmed =
             |key: &str| !self.unconfirmed().any(|doubted| doubted.eq_ignore_ascii_case(key));
-        let roofs = peaks.chain([dram]).filter(|(key, ..)| is_confirmed(key));
+        // Every roof follows the GPU's clock, unless a mode sets that lower.
+        let has_clock = is_confirmed("gpu_mhz") || self.gpu_mhz() != self.at_top_clocks().gpu_mhz();
+        let roofs = peaks.chain([dram]).filter(|(key, ..)| has_clock && is_confirmed(key));
         let mode =
             self.mode().filter(|mode| !mode.is_empty()).map(|mode| format!(" in mode {mode}"));
         Datasheet {

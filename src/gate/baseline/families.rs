@@ -33,6 +33,17 @@ pub(in crate::gate) struct FamilyStanding {
     pub is_decided: bool,
 }
 
+/// A case's trial, its reviewed figure and its samples.
+type Member<'a> = (usize, Figure, &'a Vec<Share>);
+
+/// Thins the longest lists, so that no case has much more say for having had extra rounds.
+fn pooled(cases: impl Iterator<Item = Vec<f64>>) -> Vec<f64> {
+    let cases = Vec::from_iter(cases.filter(|own| !own.is_empty()));
+    let each = median(cases.iter().map(|own| own.len() as f64)).unwrap_or(0.0) as usize;
+    let thinned = cases.iter().flat_map(|own| own.iter().step_by(own.len().div_ceil(2 * each)));
+    thinned.copied().collect()
+}
+
 /// All the samples of a family's cases are pooled, each as a share of its own reviewed figure.
 pub(in crate::gate) fn family_drifts<'a>(
     trials: impl Iterator<Item = (&'a Case, &'a Evidence)>,
@@ -44,24 +55,18 @@ pub(in crate::gate) fn family_drifts<'a>(
         }
     }
     families.retain(|_, cases| cases.len() >= FEWEST_CASES);
-    let judge = |(family, cases): (String, Vec<(usize, Figure, &Vec<_>)>)| {
+    let judge = |(family, cases): (String, Vec<Member>)| {
         let range =
             median(cases.iter().map(|(_, figure, _)| figure.relative_range())).unwrap_or(0.0);
         let allowed = range.max(FAMILY_TOLERANCE);
         let least = 1.0 / (1.0 + allowed);
-        let kept = |(_, figure, shares): &(usize, Figure, &Vec<Share>)| {
-            let then = figure.value / 100.0;
-            let telling = shares.iter().filter(move |share| share.tells_of(least * then));
-            Vec::from_iter(telling.map(|share| share.of_roof / then))
-        };
-        // Each case has the same say, however many extra rounds it has had.
-        let kept = Vec::from_iter(cases.iter().map(kept).filter(|own| !own.is_empty()));
-        let each = median(kept.iter().map(|own| own.len() as f64)).unwrap_or(0.0) as usize;
-        let thinned = |own: &Vec<f64>| {
-            Vec::from_iter(own.iter().copied().step_by(own.len().div_ceil(2 * each)))
-        };
-        let standing =
-            Standing::of(&Vec::from_iter(kept.iter().flat_map(thinned)), least, f64::INFINITY);
+        let [all, unshared] = [false, true].map(|only_unshared| {
+            pooled(cases.iter().map(|(_, figure, shares)| {
+                let own = shares.iter().filter(|share| share.is_unshared || !only_unshared);
+                Vec::from_iter(own.map(|share| share.of_roof * 100.0 / figure.value))
+            }))
+        });
+        let standing = Standing::of_shares(&all, &unshared, least);
         let slowdown = standing.median.map(|kept| 1.0 / kept - 1.0);
         let finding = |slowdown: f64| {
             format!(

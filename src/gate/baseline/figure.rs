@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::timing::median;
 
 /// A kernel or a probe may take this much longer than it did.
-const DRIFT_TOLERANCE: f64 = 0.15;
+pub(super) const DRIFT_TOLERANCE: f64 = 0.15;
 /// Where the accepted runs differed by more, it may take that much longer, but never more than this.
 const WIDEST_DRIFT_TOLERANCE: f64 = 0.5;
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use super::figure::DRIFT_TOLERANCE;
 use super::{Baseline, Identity};
 use crate::error::{Error, Result};
 use crate::gate::{Answer, CaseResult, Run};
@@ -59,8 +60,15 @@ impl Baselines {
         let (build, earlier) = (build_stamp(), paths_in(&folder, &["json"])?);
         let is_new =
             |case: &CaseResult| case.is_reviewable() && case.baseline_roof_fraction.is_none();
+        let is_faster = |case: &CaseResult| {
+            let shares = case.unshared_roof_fraction.zip(case.baseline_roof_fraction);
+            shares.is_some_and(|(now, then)| now > then * (1.0 + DRIFT_TOLERANCE))
+        };
         let has_news = run.questions().drift() > Answer::Passed
-            || run.cases().iter().any(|case| is_new(case) || case.only_mispredicted);
+            || run
+                .cases()
+                .iter()
+                .any(|case| is_new(case) || is_faster(case) || case.only_mispredicted);
         let is_candidate =
             has_news && Baseline::new().accept_with_misses(std::slice::from_ref(run)).is_ok();
         if has_news && !is_candidate || !has_news && run.questions().drift() != Answer::Passed {

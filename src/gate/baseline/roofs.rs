@@ -9,7 +9,7 @@ use crate::device::Unit;
 use crate::error::{Error, Result};
 use crate::gate::Verdict;
 use crate::gate::roofs::RoofSamples;
-use crate::timing::quantile;
+use crate::timing::{median, quantile};
 
 const BANDWIDTHS: [&str; 3] = ["dram_read", "dram_copy", "dram_triad"];
 /// A roof has fallen beyond doubt when all but the fastest so few of its samples have, and so many of
@@ -44,7 +44,15 @@ impl Reviewed {
             let open = |reason: String| (Verdict::Inconclusive, Some(reason));
             let (verdict, reason) = match measured_per_s.zip(own) {
                 None => open("was not measured".to_owned()),
-                Some((now, _)) if holds(now) => (Verdict::Pass, None),
+                Some((now, own)) if holds(now) => {
+                    let usual = median(own.rates_per_s.iter().copied());
+                    match usual.filter(|usual| !own.has_neighbours && !holds(*usual)) {
+                        None => (Verdict::Pass, None),
+                        Some(usual) => {
+                            open(format!("{} in most samples, as when heat builds up", fell(usual)))
+                        }
+                    }
+                }
                 Some((now, _)) if lucky.is_some_and(holds) => {
                     open(format!("{}, but not in every sample", fell(now)))
                 }

@@ -4,6 +4,7 @@
 //! `protocol` and `sampler` touch the device; the rest are functions of the samples.
 
 mod evidence;
+mod judgement;
 mod protocol;
 mod recording;
 mod roofs;
@@ -17,7 +18,7 @@ pub(super) use self::variant::Variant;
 use super::baseline::{Figure, Reviewed};
 use super::{Case, Work};
 use crate::backend::Job;
-use crate::device::{Probe, Unit};
+use crate::device::{Datasheet, DeviceState, Probe, Unit};
 use crate::model::Point;
 use crate::timing::Samples;
 use crate::units::Seconds;
@@ -25,7 +26,7 @@ use crate::units::Seconds;
 /// Something to take samples of. Its index is its *job*.
 #[derive(Debug, Clone)]
 pub(super) enum Task {
-    Backend(Job),
+    Backend(Box<Job>),
     /// A user's closure, by its index.
     Host(usize),
 }
@@ -42,6 +43,8 @@ pub(super) struct Experiment {
     pub samples: Samples,
     /// What drift is judged by, if it is.
     pub reviewed: Option<Reviewed>,
+    /// What health is judged by, if it is, and the device that it is judged of.
+    pub datasheet: Option<(Datasheet, DeviceState)>,
 }
 
 /// A case that is timed.
@@ -69,7 +72,7 @@ pub(super) struct Part {
 
 impl Experiment {
     pub(super) fn new(probes: Vec<Probe>) -> Self {
-        let tasks = probes.iter().map(|probe| Task::Backend(Job::Probe(*probe))).collect();
+        let tasks = probes.iter().map(|probe| Task::Backend(Job::Probe(*probe).into())).collect();
         Self { tasks, probes, ..Self::default() }
     }
 

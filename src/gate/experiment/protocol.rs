@@ -7,12 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::Look;
+use super::judgement::Judgement;
 use super::{Experiment, HostJobs, Sampler};
 use crate::backend::Backend;
 use crate::device::Unit;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::baseline::{FamilyStanding, RoofDrift, family_drifts};
-use crate::gate::evidence::{Evidence, Ruling};
+use crate::gate::baseline::FamilyStanding;
+use crate::gate::evidence::Evidence;
 use crate::gate::run::Rules;
 use crate::gate::session::Report;
 use crate::gate::{CaseResult, Verdict};
@@ -36,7 +37,7 @@ const FEWEST_SHAPES_A_ROUND: usize = 4;
 const TRIAL_S: f64 = 0.5;
 /// A baseline wants so many samples from an unshared core. Trials that lack them get more rounds,
 /// for at most this long.
-const UNSHARED_SAMPLES: usize = 6;
+const UNSHARED_SAMPLES: usize = 8;
 const UNSHARED_WAIT_S: f64 = 4.0;
 /// After the first look, what is undecided gets at most this much of the device's time.
 pub(in crate::gate) const LONGEST_EXTRA_S: f64 = 45.0;
@@ -46,14 +47,6 @@ const SHORTEST_EXTRA_S: f64 = 2.0;
 const MOST_ROUNDS_A_VISIT: usize = 48;
 /// A device that did not settle on so many visits in a row is given up.
 const MOST_UNSETTLED_VISITS: usize = 3;
-
-/// What an experiment found. `cases` are in the order of its trials.
-#[derive(Default)]
-pub(in crate::gate) struct Judgement {
-    pub cases: Vec<CaseResult>,
-    pub families: Vec<FamilyStanding>,
-    pub roofs: Vec<RoofDrift>,
-}
 
 pub(in crate::gate) struct Protocol<'a, 'h> {
     backend: &'a mut dyn Backend,
@@ -125,19 +118,12 @@ impl<'a, 'h> Protocol<'a, 'h> {
         );
         // A family's samples may grow after its cases have been decided.
         let mut pooled = evidence.clone();
-        let mut judgement = self.experiment.judge_drift(&pooled);
+        let mut judgement = self.experiment.judge_device(&pooled);
         let mut open_families = BTreeSet::from_iter(judgement.open_families());
         let (start_s, mut rounds) = (self.sampler.busy_s, ROUNDS / self.passes);
         loop {
             let spent_s = self.sampler.busy_s - start_s;
-            let is_done = |verdict| {
-                verdict == Verdict::Pass
-                    || (verdict == Verdict::Fail && spent_s >= SHORTEST_EXTRA_S)
-            };
-            let are_roofs_open = judgement
-                .roofs
-                .iter()
-                .any(|roof| !is_done(roof.verdict) && roof.measured_per_s.is_some());
+            let are_roofs_open = judgement.has_open_roofs(spent_s >= SHORTEST_EXTRA_S);
             let families =
                 judgement.families.iter().filter(|one| open_families.contains(&one.drift.family));
             let due = BTreeSet::from_iter(
@@ -171,7 +157,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
             open.retain(|trial| {
                 !evidence[*trial].rule(rules).is_final_after(&first[*trial], may_fail)
             });
-            judgement = self.experiment.judge_drift(&pooled);
+            judgement = self.experiment.judge_device(&pooled);
             let is_decided = |one: &&FamilyStanding| {
                 one.is_decided && (may_fail || one.drift.verdict != Verdict::Fail)
             };
@@ -340,41 +326,5 @@ impl<'a, 'h> Protocol<'a, 'h> {
 
     fn has_given_up(&self) -> bool {
         self.unsettled_visits >= MOST_UNSETTLED_VISITS
-    }
-}
-
-impl Experiment {
-    /// The families and the roofs against the baseline. `evidence` has that of each trial.
-    pub(super) fn judge_drift(&self, evidence: &[Evidence]) -> Judgement {
-        let Some(reviewed) = &self.reviewed else { return Judgement::default() };
-        let families = family_drifts(self.trials.iter().map(|trial| &trial.case).zip(evidence));
-        Judgement { cases: Vec::new(), families, roofs: reviewed.roof_drifts(&self.roof_samples()) }
-    }
-}
-
-impl Judgement {
-    fn open_families(&self) -> impl Iterator<Item = String> {
-        self.families
-            .iter()
-            .filter(|one| one.drift.verdict != Verdict::Pass)
-            .map(|one| one.drift.family.clone())
-    }
-}
-
-impl Ruling {
-    fn is_final_at_once(&self) -> bool {
-        !matches!(self.verdict, Verdict::Fail | Verdict::Inconclusive) || self.is_hopeless
-    }
-
-    /// A median that has only wandered back across its limit decides nothing.
-    fn is_final_after(&self, first: &Self, may_fail: bool) -> bool {
-        match self.verdict {
-            Verdict::Fail => may_fail,
-            Verdict::Inconclusive if !may_fail => false,
-            _ => self
-                .undecided
-                .iter()
-                .all(|open| !first.unmet.contains(open) && !self.unmet.contains(open)),
-        }
     }
 }

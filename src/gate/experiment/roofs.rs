@@ -117,6 +117,7 @@ impl Experiment {
             let (target, clean) = (self.probes[*job].target, self.samples.clean(*job));
             let samples = RoofSamples {
                 rates_per_s: clean.clone().map(|one| target.work() / one.time_s).collect(),
+                has_neighbours: clean.clone().any(|one| one.issue_ratio.is_some()),
                 unshared: clean.filter(|one| unshared.holds_for(one)).count(),
             };
             Some((name_of(target)?, samples))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Experiment, Task};
-use crate::backend::{Backend, Request};
+use crate::backend::{Backend, Job, Request};
 use crate::error::{Error, Result};
 use crate::timing::{Pace, Sample, WarmUp, median, screen};
 use crate::units::Seconds;
@@ -68,7 +68,7 @@ impl Sampler {
         let sentinel = Some(experiment.memory_probe()?).filter(|_| self.is_gpu);
         let jobs = BTreeSet::from_iter(rounds.concat().into_iter().chain(sentinel).chain([pacer]));
         let backend_job = |job: &usize| match &experiment.tasks[*job] {
-            Task::Backend(own) => Some((*job, own.clone())),
+            Task::Backend(own) => Some((*job, Job::clone(own))),
             Task::Host(_) => None,
         };
         let (prepared, own): (Vec<_>, Vec<_>) = jobs.iter().filter_map(backend_job).unzip();

@@ -108,7 +108,7 @@ impl Experiment {
     pub(in crate::gate) fn add_shapes(&mut self, variant: usize, shapes: Vec<(Workload, Point)>) {
         let Some(kernel) = self.variants[variant].kernel.clone() else { return };
         for (workload, point) in shapes {
-            let job = self.add(Task::Backend(Job::Kernel(kernel.clone(), workload.clone())));
+            let job = self.add(Task::Backend(Job::Kernel(kernel.clone(), workload.clone()).into()));
             self.variants[variant].add_shape(job, Some(workload), point);
         }
     }

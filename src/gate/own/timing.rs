@@ -32,6 +32,7 @@ impl KernelTest<'_> {
         let (baseline, mut report) = (self.baseline.take(), |_, _: &str| ());
         let reviewed = baseline.as_ref().map(|one| one.of(&backend.state())).transpose()?;
         let mut session = Session::new(backend, &mut report, reviewed);
+        session.datasheet = session.state.datasheet.clone();
         session.start(&[])?;
         let rules = Rules {
             tolerance: self.tolerance,
@@ -46,9 +47,6 @@ impl KernelTest<'_> {
         let cases = Vec::from_iter(self.cases.iter().map(|call| case(&call.work)));
         let results =
             self.time(&cases, &mut session, rules).map_err(|error| error.context(&self.name))?;
-        if let Some(datasheet) = session.state.datasheet.clone() {
-            session.check_health(&datasheet);
-        }
         let doubts = Vec::from_iter(baseline.and_then(|_| none_held(&results)));
         Run::of(vec![session.finish()], rules, cases.iter().zip(results).collect(), doubts)
     }

@@ -183,7 +183,7 @@ impl Session<'_> {
             case.workload().filter(|_| case.is_steady()).and_then(|one| self.floor_of(kernel, one));
         self.add_trial(
             case,
-            Task::Backend(job_of(case, calls)),
+            Task::Backend(job_of(case, calls).into()),
             parts,
             floor,
             kernel.shortest_in_range(),

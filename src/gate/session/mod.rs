@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::CaseResult;
 use super::baseline::{FamilyDrift, Reviewed, RoofDrift, is_steady};
 use super::experiment::{Experiment, HostJobs, Protocol, Recording, Sampler};
-use super::health::{RoofHealth, roof_health};
+use super::health::RoofHealth;
 use super::run::Rules;
 use crate::backend::Backend;
 use crate::device::{Datasheet, DeviceState, Kernel};
@@ -29,6 +29,8 @@ pub(super) struct Session<'a> {
     sampler: Sampler,
     /// The baseline's entry for this device, on any number of threads.
     reviewed: Option<Reviewed>,
+    /// What its roofs are held to.
+    pub datasheet: Option<Datasheet>,
     findings: Findings,
     /// What is wrong with the output of each workload that a case has run, if anything.
     faults: HashMap<Workload, Option<String>>,
@@ -72,6 +74,7 @@ impl<'a> Session<'a> {
             sampler: Sampler::new(state.size.is_gpu()),
             experiment: Experiment::default(),
             reviewed: reviewed.cloned(),
+            datasheet: None,
             faults: HashMap::new(),
             state,
             backend,
@@ -87,6 +90,7 @@ impl<'a> Session<'a> {
         self.backend.size_pools()?;
         self.experiment = Experiment::new(self.backend.probes());
         self.experiment.reviewed = self.reviewed.clone().filter(|_| is_steady(self.state.threads));
+        self.experiment.datasheet = self.datasheet.clone().map(|own| (own, self.state.clone()));
         Ok(kernels)
     }
 
@@ -105,15 +109,10 @@ impl<'a> Session<'a> {
         let mut protocol =
             Protocol::new(self.backend, host_jobs, &mut self.sampler, &mut self.experiment);
         let judgement = protocol.run(rules, self.report)?;
-        self.findings.roof_drifts = judgement.roofs;
+        (self.findings.roof_drifts, self.findings.roof_health) =
+            (judgement.roofs, judgement.health);
         self.findings.family_drifts = judgement.families.into_iter().map(|one| one.drift).collect();
         Ok(judgement.cases)
-    }
-
-    /// Holds the roofs to the datasheet, if any were measured.
-    pub(super) fn check_health(&mut self, datasheet: &Datasheet) {
-        self.findings.roof_health =
-            roof_health(datasheet, &self.state, &self.experiment.roof_samples());
     }
 
     pub(super) fn recording(&self) -> Recording {
@@ -136,7 +135,7 @@ impl<'a> Session<'a> {
             let roofs = experiment.roof_samples().into_iter();
             findings.fast_roofs_per_s =
                 roofs.filter_map(|(name, own)| Some((name, own.fast_rate_per_s()?))).collect();
-            findings.unshared_issue_ratio = experiment.unshared().issue_ratio;
+            findings.unshared_issue_ratio = experiment.samples.unshared(None).issue_ratio;
         }
         let kernels =
             experiment.variants.iter().filter_map(|one| one.calibrated(&experiment.samples));

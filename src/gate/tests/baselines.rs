@@ -96,16 +96,23 @@ fn a_slower_device_keeps_its_shares_and_fails_by_its_roofs() {
 }
 
 #[rstest]
-#[case(0.3, Outcome::Passed, "drift passed")]
-#[case(0.05, Outcome::NoVerdict, "the roof dram_read is 16.7% under its baseline, but not in")]
+#[case(0.3, Some(1.0), Outcome::Passed, "drift passed")]
+#[case::of_a_gpu(0.3, None, Outcome::NoVerdict, "16.7% under its baseline in most samples")]
+#[case(
+    0.05,
+    Some(1.0),
+    Outcome::NoVerdict,
+    "the roof dram_read is 16.7% under its baseline, but not in"
+)]
 fn a_roof_is_judged_by_its_fastest_samples(
     #[case] lucky: f64,
+    #[case] issue_ratio: Option<f64>,
     #[case] outcome: Outcome,
     #[case] finding: &str,
 ) {
     let run = held(&Scripted::cpu(move |moment| {
         let is_lucky = moment.workload.is_none() && moment.random.f64() < lucky;
-        moment.slowdown = if is_lucky { 1.1 } else { 1.2 };
+        (moment.slowdown, moment.issue_ratio) = (if is_lucky { 1.1 } else { 1.2 }, issue_ratio);
     }));
     assert_eq!(run.outcome(), outcome);
     assert_says(run, finding);
@@ -298,4 +305,34 @@ fn a_run_that_is_mostly_inconclusive_is_not_accepted() {
 fn a_device_that_is_there_twice_is_refused() {
     let twice = format!("{FILE}{}", &FILE[FILE.find("- device").unwrap()..]);
     assert_says(load(&twice).unwrap_err(), "is there twice");
+}
+
+#[test]
+fn lucky_samples_on_a_shared_core_pass_no_slower_kernel() {
+    let baseline = accepted(&[check(&shared(0.0, 1.0), &[LARGE])]);
+    let device = Scripted::cpu(|moment| {
+        moment.issue_ratio = Some(2.0);
+        if moment.workload.is_some() {
+            moment.slowdown = if moment.random.f64() < 0.15 { 1.1 } else { 1.25 };
+        }
+    });
+    let run = check_with(gate().baseline(baseline), &device, &[LARGE]).unwrap();
+    assert_eq!(run.outcome(), Outcome::NoVerdict, "{run}");
+}
+
+#[rstest]
+#[case::named(gate().baseline(reviewed()), Outcome::NoVerdict)]
+#[case::in_ci(gate().baseline_if_known(reviewed()).needs_baseline(true), Outcome::NoVerdict)]
+#[case::strict(gate().baseline_if_known(reviewed()).strict(true), Outcome::NoVerdict)]
+#[case::found(gate().baseline_if_known(reviewed()), Outcome::Passed)]
+fn a_suite_that_leaves_out_a_case_of_the_baseline_says_so(
+    #[case] gate: Gate,
+    #[case] outcome: Outcome,
+) {
+    let (device, suite) = (kernels_slowed(1.0), crate::Suite::of([LARGE.parse().unwrap()]));
+    let cases = cases(&device, &[LARGE]);
+    let mut run = gate.check_on(&cases, &mut |_| Ok(Box::new(device.clone()))).unwrap();
+    gate.note_left_out(&mut run, &suite);
+    assert_eq!(run.outcome(), outcome);
+    assert_says(run, "did not ask for, such as f32::gemv::128x128");
 }

@@ -83,3 +83,12 @@ fn the_candidates_of_an_earlier_build_go_and_a_run_without_figures_leaves_none()
     run_in(&root, &kernels_slowed(1.0), &[LARGE]);
     assert_eq!(baselines(&root).candidates().unwrap(), [first]);
 }
+
+#[test]
+fn a_faster_kernel_is_a_candidate_so_that_its_gain_can_be_held() {
+    let root = TempDir::new().unwrap();
+    run_in(&root, &kernels_slowed(1.3), &[LARGE]);
+    accept_in(&root);
+    assert_eq!(run_in(&root, &kernels_slowed(1.0), &[LARGE]).outcome(), Outcome::Passed);
+    assert_eq!(accept_in(&root).len(), 1);
+}

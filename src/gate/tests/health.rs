@@ -103,3 +103,28 @@ fn healthy_figures_that_mean_nothing_are_refused(#[case] keys: &str, #[case] cau
         cause,
     );
 }
+
+#[test]
+fn a_spec_with_modes_must_have_the_devices() {
+    let keys = "bandwidth_gb_s: 1, peak_tflop_s: { fma_f32: 0.02 }, modes: [{ name: 7W }]";
+    let refusal = check_with(gate().spec(spec(keys).unwrap()), &kernels_slowed(1.0), &[LARGE]);
+    assert_says(refusal.unwrap_err(), "unknown power mode `15W`; board has 7W");
+}
+
+#[test]
+fn a_roof_that_was_slow_for_a_spell_gets_more_rounds() {
+    let device =
+        Scripted::cpu(|moment| moment.slowdown = if moment.now_s < 1.2 { 2.0 } else { 1.0 });
+    let spec = spec("bandwidth_gb_s: 1, peak_tflop_s: { fma_f32: 0.02 }").unwrap();
+    let run = check_with(gate().spec(spec), &device, &[LARGE]).unwrap();
+    assert_eq!(run.questions().health(), Answer::Passed, "{run}");
+}
+
+#[test]
+fn nothing_is_held_to_a_clock_that_is_unconfirmed() {
+    let keys = "bandwidth_gb_s: 9, sms: 1, gpu_mhz: 900, flops_per_sm_clock: { fma_f32: 256 }, \
+        unconfirmed: [gpu_mhz], modes: [{ name: low, gpu_mhz: 400 }]";
+    let top = spec(keys).unwrap();
+    assert!(top.datasheet().roofs.is_empty());
+    assert_eq!(top.with_mode("low").unwrap().datasheet().roofs.len(), 2);
+}

@@ -133,7 +133,7 @@ fn budgets_for_other_devices_are_named_and_keep_a_fallback_from_passing() {
     for (is_fallback, outcome) in [(false, Outcome::Passed), (true, Outcome::NoVerdict)] {
         let (mut run, mut gate) = (check_suite(gate(), &steady(), &suite).unwrap(), gate());
         gate.is_fallback = is_fallback;
-        gate.note_budgets_left_out(&mut run, &suite);
+        gate.note_left_out(&mut run, &suite);
         assert_eq!(run.outcome(), outcome);
         assert_says(
             run,

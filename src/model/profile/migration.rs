@@ -29,7 +29,10 @@ pub(crate) fn migrate_kernels(file: &mut Value) -> bool {
 
 fn migrated(entry: &Value, roofs: &MeasuredRoofs) -> Option<Value> {
     let stored: CalibratedKernel = serde_json::from_value(entry.clone()).ok()?;
-    if stored.validate().is_ok() {
+    // Before `overlap` was stored, some kernels of a CPU through OpenCL had another than the usual.
+    let lacks_overlap =
+        entry["overlap"].is_null() && entry["kernel"]["schedule"]["kind"] == "serial";
+    if stored.validate().is_ok() && !lacks_overlap {
         return Some(entry.clone());
     }
     let refitted = stored.refitted(roofs).filter(|kernel| kernel.validate().is_ok())?;

@@ -113,7 +113,7 @@ impl Cuda {
             settings.insert("memory_max_mhz", megahertz(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
         }
         let name = result::device::get_name(context.device).doing("to name the device")?;
-        // Floors that were measured on a device's own kernels do not hold for older ones on it.
+        // A baseline of a device's own kernels does not hold for older ones on it.
         let level = capabilities.level;
         let as_older = if level == capability { String::new() } else { format!("-as-sm{level}") };
         let fixed_state = DeviceState {

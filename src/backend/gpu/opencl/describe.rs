@@ -125,7 +125,7 @@ pub(super) fn describe(
         readings: BTreeMap::new(),
         warnings: Vec::new(),
         model: None,
-        datasheet: Spec::named(&name).ok().map(|spec| spec.datasheet()),
+        datasheet: Spec::named(name).ok().map(|spec| spec.datasheet()),
         emulated,
     };
     Ok(Description { capabilities, state, on_host })
