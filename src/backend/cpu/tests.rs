@@ -149,7 +149,7 @@ proptest! {
 
     #[test]
     fn row_operators_are_right(
-        (rows, cols) in prop_oneof![(1..60u32, 1..40u32), (1..8u32, 1..700u32), (1..6u32, 2000..7000u32)],
+        (rows, cols) in prop_oneof![(1..60u32, 1..40u32), (1..8u32, 1..700u32), (6..40u32, 513..1500u32), (1..6u32, 2000..7000u32)],
         threads in 1..5usize,
     ) {
         for op in ["softmax", "layernorm", "rmsnorm"] {
@@ -172,6 +172,7 @@ proptest! {
 #[case(&FLOATS, "softmax:rows=3,cols=257,fused=0")]
 #[case(&FLOATS, "softmax:rows=7,cols=1024")]
 #[case(&FLOATS, "layernorm:rows=7,cols=544")]
+#[case(&FLOATS, "layernorm:rows=67,cols=4099")]
 #[case(&FLOATS, "layernorm:rows=1,cols=1")]
 #[case(&FLOATS, "layernorm:rows=2,cols=40001")]
 #[case(&FLOATS, "rmsnorm:rows=1,cols=1")]

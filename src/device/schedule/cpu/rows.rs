@@ -110,6 +110,7 @@ impl Costs for RowsSchedule {
             (_, RowsPath::SplitRows) if shape.is_fused && shape.cols > LONGEST_UNSHARED_ROW => {
                 Some(3.0)
             }
+            (RowsPath::AlignedRows | RowsPath::WholeRows, RowsPath::TiledRows) => Some(4.0),
             _ => None,
         }
     }
