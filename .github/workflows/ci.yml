@@ -23,9 +23,9 @@ jobs:
         steps:
           - format scripts lint docs
           - gate own_kernels pages models
-          - opencl oclgrind
+          - gpu_units opencl oclgrind
           - no_gpu bundle stand_in
-          - nvrtc
+          - nvrtc nvrtc_rare
           - consumer
           - oldest_rust aarch64
           - aarch64_units
