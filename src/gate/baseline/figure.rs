@@ -9,7 +9,7 @@ use crate::timing::median;
 /// A kernel or a probe may take this much longer than it did.
 pub(super) const DRIFT_TOLERANCE: f64 = 0.15;
 /// Where the accepted runs differed by more, it may take that much longer, but never more than this.
-const WIDEST_DRIFT_TOLERANCE: f64 = 0.5;
+pub(super) const WIDEST_DRIFT_TOLERANCE: f64 = 0.5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::figure::WIDEST_DRIFT_TOLERANCE;
 use super::{Figure, Reviewed};
 use crate::device::Unit;
 use crate::error::{Error, Result};
 use crate::gate::Verdict;
-use crate::gate::roofs::RoofSamples;
+use crate::gate::roofs::{DRAM_PREFIX, RoofSamples};
 use crate::timing::{median, quantile};
 
 const BANDWIDTHS: [&str; 3] = ["dram_read", "dram_copy", "dram_triad"];
@@ -36,6 +37,10 @@ impl Reviewed {
         let drift = |(roof, figure): (&String, &Figure)| {
             let (then, own) = (figure.value * 1e9, samples.get(roof));
             let holds = |now: f64| now * (1.0 + figure.allowed_slowdown()) >= then;
+            // No sample shows who else reads a CPU's memory, and they can stay for many minutes.
+            let may_be_contended = |now: f64| {
+                roof.starts_with(DRAM_PREFIX) && now * (1.0 + WIDEST_DRIFT_TOLERANCE) >= then
+            };
             let fell =
                 |now: f64| format!("is {:.1}% under its baseline", (1.0 - now / then) * 100.0);
             let measured_per_s = own.and_then(RoofSamples::fast_rate_per_s);
@@ -59,6 +64,10 @@ impl Reviewed {
                 Some((now, own)) if own.unshared < FEWEST_UNSHARED => {
                     open(format!("{}, but another thread shared its core", fell(now)))
                 }
+                Some((now, own)) if own.has_neighbours && may_be_contended(now) => open(format!(
+                    "{}, but other programs or tenants may be using the memory",
+                    fell(now)
+                )),
                 Some((now, _)) => {
                     let cause = "a lower clock, throttling, or another program";
                     (Verdict::Fail, Some(format!("{} ({cause})", fell(now))))

@@ -336,3 +336,14 @@ fn a_suite_that_leaves_out_a_case_of_the_baseline_says_so(
     assert_eq!(run.outcome(), outcome);
     assert_says(run, "did not ask for, such as f32::gemv::128x128");
 }
+
+#[rstest]
+#[case(1.25, "inconclusive: the roof dram_read is 20.0% under its baseline, but other programs")]
+#[case(2.0, "fail: the roof dram_read is 50.0% under its baseline")]
+fn a_cpus_memory_fails_only_past_what_a_neighbour_takes(#[case] by: f64, #[case] finding: &str) {
+    let device =
+        Scripted::cpu(move |moment| (moment.slowdown, moment.issue_ratio) = (by, Some(1.0)));
+    let run = held(&device);
+    assert_says(&run, finding);
+    assert_says(&run, "fail: the roof fma_f32");
+}
