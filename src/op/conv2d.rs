@@ -114,6 +114,11 @@ impl Conv2d {
         self.pixels(|axis| axis.size) * self.c_in
     }
 
+    /// The pixels of x that lie under some tap.
+    pub(crate) fn touched_pixels(&self) -> u64 {
+        self.pixels(Axis::touched)
+    }
+
     fn pixels(&self, along: impl Fn(&Axis) -> u64) -> u64 {
         self.axes.iter().fold(self.batch, |pixels, axis| pixels.saturating_mul(along(axis)))
     }
@@ -201,7 +206,7 @@ impl Operator for Conv2d {
     }
 
     fn untouched_bytes(&self, _format: Format, act: Format) -> u64 {
-        let skipped = self.pixels(|axis| axis.size) - self.pixels(Axis::touched);
+        let skipped = self.pixels(|axis| axis.size) - self.touched_pixels();
         skipped * act.row_code_bytes(self.c_in)
     }
 

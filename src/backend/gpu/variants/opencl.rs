@@ -109,6 +109,7 @@ fn serial(family: Family, wide: bool) -> Option<Vec<Variant>> {
                 block_rows: size(264),
                 block_vectors: size(4),
                 slab: size(16),
+                caches,
             };
             vec![one("panels", SerialSchedule::Gemm(schedule))]
         }

@@ -65,7 +65,8 @@ impl SpmmSchedule {
         let strip_bytes = (a_bytes + 4.0 * tile_cols * part.output_rows) / part.strips;
         let evicted = self.caches.past_l2(strip_bytes);
         let far = (pitch as f64 / PAGE_BYTES as f64).min(1.0);
-        let (cut, b_bytes) = (f64::from(shape.n as f64 > tile_cols), shape.k as f64 * pitch as f64);
+        let cut_rows = part.copied_rows * f64::from(shape.n as f64 > tile_cols);
+        let fetched_bytes = shape.k as f64 * (2.0 * row_bytes / part.filled).min(pitch as f64);
         let mut terms = vec![
             Term::launch(),
             Term::serial("nonzeros", Basis::Flops(2.0 * tile_cols), part.nonzeros),
@@ -80,6 +81,8 @@ impl SpmmSchedule {
             Term::serial("copied_bytes", Basis::DRAM_BYTE, part.copied_rows * row_bytes),
             Term::serial("output_bytes", Basis::DRAM_BYTE, part.output_rows * row_bytes),
             Term::serial("moved_rows", Basis::STEP, moved),
+            // Each call clears the sums of one pass.
+            Term::serial("cleared_rows", Basis::STEP, part.output_rows / part.strips),
             Term::serial("strips", Basis::MISS, part.strips),
             // A row that does not start on a cache line reaches into one more.
             Term::serial(
@@ -91,11 +94,12 @@ impl SpmmSchedule {
             Term::serial("far_copied_rows", Basis::LOOP, part.copied_rows * far),
             Term::serial("far_output_rows", Basis::LOOP, part.output_rows * far),
             Term::serial("aliased_rows", Basis::LOOP, moved * aliasing(pitch)),
-            // The processor fetches lines of the next tiles too, which may be gone when those run.
+            // The processor fetches the next tile's lines too, which may be gone when that runs.
+            Term::serial("cut_rows", Basis::STEP, cut_rows),
             Term::serial(
                 "cut_rows_past_l2",
                 Basis::LOOP,
-                part.copied_rows * cut * self.caches.past_l2(b_bytes),
+                cut_rows * self.caches.past_l2(fetched_bytes),
             ),
         ];
         if self.threads.get() > 1 {

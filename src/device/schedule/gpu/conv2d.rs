@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::machine::count;
-use super::serial::LANES;
+use super::serial::{LANES, SerialSchedule};
 use super::{CHUNK_BYTES, GpuSchedule, Machine, chunk_elements, row_chunks};
 use crate::device::schedule::Costs;
 use crate::device::{Basis, Term};
@@ -80,12 +80,13 @@ impl ConvSchedule {
         }
     }
 
-    /// The launches that copy, the bytes that they write, and the elements that they take one by one.
-    fn copying(&self, shape: Conv2d, act: Format) -> [f64; 3] {
+    /// The launches that copy, the bytes that they write, the elements that they take one by one, and
+    /// the taps that have such elements.
+    fn copying(&self, shape: Conv2d, act: Format) -> [f64; 4] {
         let Copies { patches, bias, outputs } = self.copies(shape);
         [patches, bias, outputs].into_iter().flatten().fold(
-            [0.0; 3],
-            |[launches, bytes, singly], copy| {
+            [0.0; 4],
+            |[launches, bytes, singly, tails], copy| {
                 let (Matmul { m, k, batch, .. }, channels) =
                     (copy.as_matmul(), copy.c_in / copy.groups);
                 let of_tap = match self.machine() {
@@ -99,6 +100,7 @@ impl ConvSchedule {
                     launches + 1.0,
                     bytes + rows * row_bytes,
                     singly + rows * copy.taps() as f64 * of_tap as f64,
+                    tails + rows * copy.taps() as f64 * f64::from(of_tap > 0),
                 ]
             },
         )
@@ -116,7 +118,7 @@ impl Costs for ConvSchedule {
         if is_direct(&shape) || (self.implicit && !is_chunked) {
             return None;
         }
-        let [launches, bytes, _] = self.copying(shape, workload.act());
+        let [launches, bytes, ..] = self.copying(shape, workload.act());
         let multiprocessors = self.machine().map_or(1, |machine| machine.multiprocessors()) as f64;
         let copying = launches * LAUNCH_CYCLES + bytes / WRITTEN_BYTES_PER_CYCLE / multiprocessors;
         Some(self.product.costs().rank(&product)? + copying)
@@ -124,7 +126,7 @@ impl Costs for ConvSchedule {
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Some((shape, product)) = Self::parts(workload) else { return Vec::new() };
-        let [launches, bytes, singly] = self.copying(shape, workload.act());
+        let [launches, bytes, singly, tails] = self.copying(shape, workload.act());
         let mut terms = self.product.costs().terms(&product);
         for term in &mut terms {
             match term.name {
@@ -140,6 +142,17 @@ impl Costs for ConvSchedule {
         if !self.implicit {
             terms.push(Term::serial("copied_bytes", Basis::DRAM_BYTE, bytes));
             terms.push(Term::serial("gathered_elements", Basis::DRAM_BYTE, singly));
+        }
+        if let GpuSchedule::Serial(SerialSchedule::Gemm(own)) = &*self.product {
+            // On a CPU the copies stay in the second cache while they fit, and only x comes from memory.
+            let image_bytes = shape.touched_pixels() * workload.act().row_code_bytes(shape.c_in);
+            let Matmul { m, batch, .. } = shape.as_matmul();
+            terms.extend([
+                Term::serial("image_bytes", Basis::DRAM_BYTE, image_bytes as f64),
+                Term::serial("copied_rows", Basis::LOOP, launches.min(1.0) * (batch * m) as f64),
+                Term::serial("gathered_taps", Basis::STEP, tails),
+                Term::serial("copied_past_l2", Basis::L3_BYTE, bytes * own.caches.past_l2(bytes)),
+            ]);
         }
         terms
     }

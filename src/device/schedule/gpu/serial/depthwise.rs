@@ -39,20 +39,27 @@ impl Costs for SerialDepthwise {
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Conv2d(shape) = workload.shape() else { return Vec::new() };
         let (vectors, taps) = (shape.c_in.div_ceil(LANES) as f64, shape.taps() as f64);
-        let runs =
-            ((shape.c_in / LANES).div_ceil(count(self.run)) + (shape.c_in % LANES).min(1)) as f64;
+        // A run that is cut short takes as long as a whole one. Channels past the last vector go by themselves.
+        let runs = (shape.c_in / LANES).div_ceil(count(self.run)) as f64;
+        let has_tail = !shape.c_in.is_multiple_of(LANES);
         let real_taps = shape.batch as f64 * shape.axes.map(real_taps).iter().product::<f64>();
         // An output's filters and inputs come from further away once they outgrow the first cache.
         let output_bytes =
             vectors * taps * (workload.act().row_code_bytes(LANES) + LANES * 4) as f64;
         let far = self.caches.past_l1(output_bytes);
+        let outputs = shape.as_matmul().m as f64;
+        let touched_bytes = workload.touched().get() as f64;
         vec![
             Term::launch(),
             Term::serial("weights", Basis::STEP, vectors * (taps + 1.0)),
-            Term::streamed("bytes", workload.touched().get() as f64),
-            Term::compute("runs", Basis::LOOP, shape.as_matmul().m as f64 * runs),
+            Term::streamed("bytes", touched_bytes),
+            // Prefetches bring in the pixels that a stride passes over.
+            Term::streamed("skipped_bytes", workload.footprint().get() as f64 - touched_bytes),
+            Term::compute("outputs", Basis::LOOP, outputs),
+            Term::compute("runs", Basis::LOOP, outputs * runs),
             Term::compute("taps", Basis::STEP, real_taps),
             Term::compute("run_taps", Basis::STEP, real_taps * runs),
+            Term::compute("tail_taps", Basis::STEP, real_taps * f64::from(has_tail)),
             Term::compute("far_run_taps", Basis::STEP, real_taps * runs * far),
         ]
     }

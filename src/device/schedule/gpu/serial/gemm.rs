@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::LANES;
 use crate::device::schedule::Costs;
 use crate::device::schedule::gpu::machine::count;
-use crate::device::{Basis, Term};
+use crate::device::{Basis, Caches, Term};
 use crate::op::{Matmul, Shape, Workload};
 
 /// kernels/serial/gemm.cl explains each of these.
@@ -19,6 +19,8 @@ pub(crate) struct SerialGemm {
     pub block_rows: NonZeroU32,
     pub block_vectors: NonZeroU32,
     pub slab: NonZeroU32,
+    #[serde(default)]
+    pub caches: Caches,
 }
 
 impl SerialGemm {
@@ -41,6 +43,9 @@ impl Costs for SerialGemm {
         let (cols, k) = (padded(shape.n, count(self.tile_vectors) * LANES), padded(shape.k, LANES));
         let passes = pairs * shape.m.div_ceil(count(self.block_rows)) as f64;
         let across = shape.n.div_ceil(count(self.block_vectors) * LANES) as f64;
+        // x is first laid out in f32, and a block's rows of that are read once for each block across.
+        let prepared_bytes = 4.0 * rows * k;
+        let block_bytes = 4.0 * shape.m.min(count(self.block_rows)) as f64 * k;
         vec![
             Term::launch(),
             Term::serial("padded_flops", Basis::FLOP, 2.0 * rows * cols * k),
@@ -51,6 +56,16 @@ impl Costs for SerialGemm {
                 pairs * shape.n as f64 * workload.format().row_code_bytes(shape.k) as f64,
             ),
             Term::serial("activations", Basis::ELEMENT, rows * k),
+            Term::serial(
+                "prepared_past_l2",
+                Basis::L3_BYTE,
+                prepared_bytes * self.caches.past_l2(prepared_bytes),
+            ),
+            Term::serial(
+                "reread_past_l2",
+                Basis::L2_BYTE,
+                prepared_bytes * across * self.caches.past_l2(block_bytes),
+            ),
             Term::serial("rows", Basis::LOOP, rows),
             Term::serial("outputs", Basis::ELEMENT, pairs * shape.m as f64 * cols),
             Term::serial("blocks", Basis::MISS, passes * across),
