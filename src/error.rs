@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::text::printable_lines;
+
 /// A result whose error is rooftest's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -71,7 +73,7 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, message: impl Display) -> Self {
-        let message = message.to_string();
+        let message = printable_lines(&message.to_string().replace('\t', "    "));
         Self { kind, message }
     }
 }

@@ -80,6 +80,7 @@ mod progress;
 mod report;
 mod sensitivity;
 mod sweep;
+mod text;
 mod timing;
 mod units;
 
@@ -88,7 +89,7 @@ pub use device::{DeviceStatus, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "cli")]
 pub use explore::Explorer;
-pub use file::check_destination;
+pub use file::FileKind;
 pub use fit::{Fit, Timings};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
 pub use gate::{

@@ -3,6 +3,7 @@
 mod caches;
 mod fitted;
 mod kernel;
+mod memory;
 mod probe;
 mod roofs;
 pub(crate) mod schedule;
@@ -14,6 +15,7 @@ mod unit;
 pub(crate) use caches::{Caches, evicted_share};
 pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, keys, position};
 pub(crate) use kernel::Kernel;
+pub(crate) use memory::Memory;
 pub(crate) use probe::{Access, Level, Probe, Target};
 pub(crate) use roofs::MeasuredRoofs;
 pub use spec::Spec;

@@ -62,7 +62,7 @@ impl MeasuredRoofs {
     }
 
     pub(crate) fn dram_roof_for(&self, workload: &Workload) -> Option<&BandwidthRoof> {
-        let written = workload.output().bytes()?.get() as f64 / workload.footprint().get() as f64;
+        let written = workload.output().bytes()?.get() as f64 / workload.touched().get() as f64;
         let distance = |roof: &BandwidthRoof| match roof.access {
             Access::Read => written,
             Access::Triad => (written - 1.0 / 3.0).abs(),

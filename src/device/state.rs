@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Datasheet;
+use super::{Datasheet, Memory};
 use crate::units::Bytes;
 
 /// Which of a suite's shapes suit a device.
@@ -42,6 +42,9 @@ pub(crate) struct DeviceState {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads: Option<usize>,
     pub memory_bytes: Bytes,
+    /// What this process could still have taken, within its cgroup's limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_memory_bytes: Option<Bytes>,
     /// What times depend on: power mode, clock limits, kernel version. A stored profile holds
     /// only while all of these are the same.
     pub settings: BTreeMap<String, String>,
@@ -56,6 +59,12 @@ pub(crate) struct DeviceState {
     /// Its times are those of an emulator, and are never reported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub emulated: bool,
+}
+
+impl DeviceState {
+    pub(crate) fn memory(&self) -> Memory {
+        Memory::as_found(self.memory_bytes, self.free_memory_bytes)
+    }
 }
 
 /// What a live device says of itself, for people to read. Keys vary with the device.

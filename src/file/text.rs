@@ -60,7 +60,11 @@ fn utf8(bytes: &[u8]) -> Result<String> {
     std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
         let (before, bad) = bytes.split_at(error.valid_up_to());
         let line = before.split(|byte| *byte == b'\n').count();
-        Error::input(format!("line {line}: byte {:#04x} is not UTF-8; save it as UTF-8", bad[0]))
+        Error::input(format!(
+            "line {line}: byte {:#04x} is not UTF-8; save the file as UTF-8 (in Excel: File, Save As, \
+             and the type \"CSV UTF-8\")",
+            bad[0]
+        ))
     })
 }
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
+use super::draft::draft_beside;
+use super::stream::{self, is_stream};
 use crate::error::{Error, Result};
 
 /// Linux follows no more links than this either.
@@ -15,10 +15,7 @@ const MAX_LINKS: usize = 40;
 pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
         if is_stream(path) {
-            return match fs::write(path, contents) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-                result => result,
-            };
+            return stream::append(path, contents);
         }
         let target = follow_links(path)?;
         let mut draft = draft_beside(&target)?;
@@ -32,10 +29,8 @@ pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     write().map_err(|error| cannot_write(path, &error))
 }
 
-/// Refuses a path that any `save` of this crate would, so that a long run need not end in that
-/// error. It leaves nothing behind.
-pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
+/// Refuses a path that [`write_whole`] would.
+pub(super) fn check_writable(path: &Path) -> Result<()> {
     if is_stream(path) {
         return Ok(());
     }
@@ -43,39 +38,23 @@ pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
     draft.map(drop).map_err(|error| cannot_write(path, &error))
 }
 
-/// A pipe or a device is written to; a rename would put a plain file in its place.
-pub(crate) fn is_stream(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+/// The path, and each one that its links lead to in turn.
+pub(super) fn links_from(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let next = |step: &PathBuf| Some(folder_of(step).join(fs::read_link(step).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS + 1)
 }
 
 /// Where a link leads, even to a file that is not there yet. The link itself must stay.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = path.to_owned();
-    for _ in 0..MAX_LINKS {
-        let Ok(next) = fs::read_link(&path) else { return Ok(path) };
-        path = folder_of(&path).join(next);
-    }
-    Err(io::Error::other("its links form a loop"))
+pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let end = links_from(path).last().filter(|end| !end.is_symlink());
+    end.ok_or_else(|| io::Error::other("its links form a loop"))
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// In the target's folder, since a rename is one step only within a file system.
-fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
-    let folder = folder_of(target);
-    if target.is_dir() || target.to_string_lossy().ends_with(std::path::is_separator) {
-        return Err(io::Error::other("it names a folder"));
-    }
-    if !folder.is_dir() {
-        return Err(io::Error::other(format!("there is no folder {}", folder.display())));
-    }
-    // Made here, so that it has the usual permissions and not a temporary file's private ones.
-    tempfile::Builder::new().prefix(".rooftest-").make_in(folder, |path| fs::File::create_new(path))
-}
-
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
+pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::input(format!("{}: cannot be written: {error}", path.display()))
 }
 
@@ -136,7 +115,7 @@ mod tests {
     fn a_bad_place_is_refused_early_and_late(#[case] name: &str, #[case] cause: &str) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
-        let error = check_destination(&path).unwrap_err();
+        let error = check_writable(&path).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(write_whole(&path, b""), Err(error));
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);

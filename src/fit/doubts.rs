@@ -6,33 +6,16 @@ use super::shapes::Shapes;
 use super::timings::{Timing, Timings};
 use crate::device::{FittedFamily, Spec};
 use crate::op::Family;
-use crate::units::Seconds;
 
 const FEW_SHAPES: usize = FittedFamily::FEW_SHAPES;
 /// Repeats of one kernel on one device differ by less than this factor.
 const SUSPECT_SPREAD: f64 = 2.0;
-/// Work with a bound this long is not hidden behind its launch.
-const LONG_BOUND: Seconds = Seconds::new(20e-6);
-/// Milliseconds read as seconds give 1000, and few kernels are this far from their bound.
-const SUSPECT_SLOWDOWN: f64 = 200.0;
 const MOST_LISTED: usize = 6;
 
 pub(super) fn of_timings(spec: &Spec, timings: &Timings, families: &[Shapes]) -> Vec<String> {
     let mut warnings = timings.warnings.clone();
-    warnings.extend(against_the_datasheet(spec, &timings.rows));
+    warnings.extend(from_a_cache(spec, &timings.rows));
     warnings.extend(repeats_that_disagree(families));
-    let is_flat = |shapes: &&Shapes| {
-        let mut times = shapes.rows(|_| true).map(|row| row.time);
-        shapes.len() > 1 && times.next().is_some_and(|first| times.all(|time| time == first))
-    };
-    let flat = Vec::from_iter(families.iter().filter(is_flat).map(|shapes| &shapes.family));
-    if !flat.is_empty() {
-        warnings.push(format!(
-            "every shape of {} has the same time: the timer is too coarse, or did not wait for \
-             the device",
-            listed(flat.into_iter())
-        ));
-    }
     let few = Vec::from_iter(families.iter().filter(|shapes| shapes.len() < FEW_SHAPES));
     if !few.is_empty() {
         warnings.push(format!(
@@ -61,25 +44,13 @@ fn repeats_that_disagree(families: &[Shapes]) -> Option<String> {
     ))
 }
 
-fn against_the_datasheet(spec: &Spec, rows: &[Timing]) -> Option<String> {
-    let bounded = Vec::from_iter(rows.iter().map(|row| (row, spec.bound(&row.workload))));
-    let slowdown = |(row, bound): &(&Timing, Seconds)| row.time / *bound;
-    let fastest = bounded.iter().min_by(|a, b| slowdown(a).total_cmp(&slowdown(b)))?;
-    let too_fast = bounded.iter().filter(|one| slowdown(one) < 1.0).count();
-    let (name, (row, bound)) = (spec.name(), fastest);
-    let example = format!("`{}` takes {} against {bound}", row.workload, row.time);
-    if too_fast > 0 {
-        return Some(format!(
-            "the datasheet bound of {name} is beaten by {} ({example}): the data was in a cache, \
-             or the device, the format or the unit of time is wrong",
-            counted(too_fast, "row")
-        ));
-    }
-    let has_long_work = bounded.iter().any(|(_, bound)| *bound >= LONG_BOUND);
-    (has_long_work && slowdown(fastest) > SUSPECT_SLOWDOWN).then(|| {
+/// Rows that not even a cache explains have been refused.
+fn from_a_cache(spec: &Spec, rows: &[Timing]) -> Option<String> {
+    let fast = rows.iter().filter(|row| row.time < spec.bound(&row.workload)).count();
+    (fast > 0).then(|| {
         format!(
-            "no row comes near the datasheet bound of {name} (at best, {example}): check the \
-             device and the unit of time"
+            "warm caches or a boost clock took {} past the datasheet's bound; no prediction goes below it",
+            counted(fast, "row")
         )
     })
 }

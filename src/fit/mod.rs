@@ -1,6 +1,7 @@
 //! A profile from timings that anyone measured, with its error on rows that it did not fit.
 
 mod doubts;
+mod impossible;
 mod score;
 mod shapes;
 mod timings;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use self::impossible::refuse_impossible;
 use self::score::Scored;
 pub(crate) use self::score::{Row, Score};
 use self::shapes::Shapes;
@@ -98,7 +100,10 @@ pub(crate) struct FamilyFit {
 impl Fit {
     /// Fits `timings`, which were taken on the device of `spec`. The error is cross-validated:
     /// each row is predicted by a fit that saw no timing of its shape. It is the same on every run.
+    ///
+    /// Rows that the device cannot have given, as from a wrong unit of time, are refused by their lines.
     pub fn new(spec: &Spec, timings: &Timings) -> Result<Self> {
+        refuse_impossible(spec, timings)?;
         let families = Shapes::of(timings)?;
         let shapes: usize = families.iter().map(Shapes::len).sum();
         let (method, folds) = match shapes <= MOST_SHAPES_FOR_ALL_FOLDS {
@@ -122,6 +127,8 @@ impl Fit {
     /// Fits `timings`, and takes the error on `test`. Rows of a family that `timings` lacks are
     /// left out with a warning, and it is an error if that leaves none.
     pub fn tested_on(spec: &Spec, timings: &Timings, test: &Timings) -> Result<Self> {
+        refuse_impossible(spec, timings)?;
+        refuse_impossible(spec, test)?;
         let families = Shapes::of(timings)?;
         let fitted = fit_all(spec, &families);
         let predictors: BTreeMap<Family, Predictor> =

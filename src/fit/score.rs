@@ -40,6 +40,7 @@ impl Scored {
             return;
         };
         let bound_s = spec.bound(&row.workload);
+        let predicted_s = Seconds::new(predicted_s.get().max(bound_s.get()));
         self.rows.push(Row {
             family,
             line: row.line,

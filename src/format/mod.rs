@@ -23,7 +23,7 @@ pub(crate) use extent::Extent;
 pub(crate) use minifloat::Minifloat;
 pub use noise::{Noise, OutputError};
 pub use plan::Plan;
-pub(crate) use plan::{check_threshold, natural_order};
+pub(crate) use plan::{check_threshold, natural_order, unwrapped};
 pub(crate) use quantiser::Quantiser;
 pub(crate) use samples::Distribution;
 pub use scheme::Scheme;

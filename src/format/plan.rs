@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Scheme};
 use crate::error::{Error, Result};
-use crate::file::{self, ExactKeys};
+use crate::file::{self, ExactKeys, FileKind};
 
 const SCHEMA: u32 = 1;
 
@@ -65,11 +65,16 @@ impl Plan {
     }
 
     fn write(&self, path: &Path) -> Result<()> {
-        let text = file::to_yaml(&self.0)?;
+        let text = self.to_yaml()?;
         self.check_loads_from(&text).map_err(|error| {
             error.context(format!("{}: is not written, as it would not load", path.display()))
         })?;
-        file::write_whole(path, text.as_bytes())
+        FileKind::Plan.write(path, &text)
+    }
+
+    /// Without quotes, `<<` is YAML's merge key, and other readers refuse the file.
+    fn to_yaml(&self) -> Result<String> {
+        Ok(file::to_yaml(&self.0)?.replace("\n  <<: ", "\n  '<<': "))
     }
 
     fn check_loads_from(&self, text: &str) -> Result<()> {
@@ -130,7 +135,7 @@ impl FromStr for Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&file::to_yaml(&self.0).map_err(|_| fmt::Error)?)
+        f.write_str(&self.to_yaml().map_err(|_| fmt::Error)?)
     }
 }
 
@@ -146,6 +151,13 @@ impl Scheme {
             _ => Format::F32,
         })
     }
+}
+
+/// A tensor's name without the modules that PyTorch's compiler, its distributed wrappers and PEFT add.
+pub(crate) fn unwrapped(name: &str) -> String {
+    const ANYWHERE: [&str; 3] = ["_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"];
+    let name = Vec::from_iter(name.split('.').filter(|part| !ANYWHERE.contains(part))).join(".");
+    name.trim_start_matches("module.").trim_start_matches("base_model.model.").to_owned()
 }
 
 /// Orders runs of digits by their value.

@@ -169,7 +169,11 @@ impl FromStr for Format {
 
     fn from_str(text: &str) -> Result<Self> {
         let bare = |name: &str| name.trim().to_lowercase().replace(['_', '-'], "");
-        let given = bare(text);
+        // As PyTorch, NumPy, JAX and TensorFlow print their types.
+        let given = match bare(text).split_once('.') {
+            Some(("torch" | "np" | "numpy" | "jnp" | "tf", own)) => own.to_owned(),
+            _ => bare(text),
+        };
         let all = || Format::ALL.iter().copied();
         let found = all().find(|format| format.names().iter().any(|name| bare(name) == given));
         found.ok_or_else(|| {

@@ -3,6 +3,7 @@
 use super::baseline::Figure;
 use super::run::Rules;
 use super::{Answer, Case, CaseResult, Questions, Verdict};
+use crate::network::MOST_SHARE_STOOD_IN;
 use crate::timing::{Disturbance, Estimate, median};
 use crate::units::Seconds;
 
@@ -10,8 +11,6 @@ use crate::units::Seconds;
 const ROOF_MARGIN: f64 = 1.1;
 /// A known miss may grow by this share of the tolerance, since its error has noise too.
 const KNOWN_MISS_MARGIN: f64 = 1.0 / 3.0;
-/// A budget cannot be met by a step with a larger share of its bound in work that has no kernel.
-const MOST_UNRUN_SHARE: f64 = 0.1;
 /// An interval that so many values leave open is too near its limit for more to decide it.
 const ENOUGH_VALUES: usize = 400;
 /// The median of fewer is no figure for a baseline.
@@ -42,8 +41,10 @@ pub(super) struct Evidence {
     pub reviewed: Option<Figure>,
     pub known_miss: Option<f64>,
     pub budget: Option<Seconds>,
-    /// The bound of a step's work that has no kernel. It counts against the budget.
+    /// The bound of a step's work that was not run. It counts against the budget.
     pub unrun: Seconds,
+    /// That of the work for which another kernel stood in.
+    pub stood_in: Seconds,
     pub shortest_in_range: Seconds,
     pub disturbance: Option<Disturbance>,
     pub limiting_term: Option<String>,
@@ -279,14 +280,17 @@ impl Evidence {
     /// Work that was not run counts at its bound, which can show that a budget is missed, but not
     /// that it is met.
     fn too_much_unrun(&self) -> Option<String> {
-        let (budget, unrun_s) = (self.budget?, self.unrun.get());
-        let share = unrun_s / (unrun_s + self.bound?.get());
-        (share > MOST_UNRUN_SHARE).then(|| {
-            format!(
-                "{:.0}% of the step has no kernel and was not run, so nothing shows that it meets its budget of {budget}",
-                share * 100.0
-            )
-        })
+        let (budget, unrun_s, run_s) = (self.budget?, self.unrun.get(), self.bound?.get());
+        let (share, fate) = match self.stood_in.get() / run_s {
+            _ if unrun_s > 0.0 => (unrun_s / (unrun_s + run_s), "was not run"),
+            share if share > MOST_SHARE_STOOD_IN => (share, "was only stood in for"),
+            _ => return None,
+        };
+        Some(format!(
+            "{}% of the step has no kernel and {fate}, so its time is partial and cannot meet its \
+             budget of {budget}",
+            (share * 100.0).ceil()
+        ))
     }
 
     /// How the share of the roof stands to this least one, and its median.

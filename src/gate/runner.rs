@@ -13,7 +13,7 @@ use super::{Baseline, Benchmark, Case, CaseResult, Run, Suite};
 use crate::backend::{Backend, Device};
 use crate::device::{Datasheet, DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
-use crate::file;
+use crate::file::FileKind;
 use crate::model::Profile;
 use crate::network::Step;
 use crate::op::{Family, Workload};
@@ -302,7 +302,7 @@ impl Gate {
         }
         if let Some(path) = &self.samples_file {
             let json = serde_json::json!({ "schema": 1, "recordings": recordings });
-            file::write_whole(path, format!("{json}\n").as_bytes())?;
+            FileKind::Samples.write(path, &format!("{json}\n"))?;
         }
         results.sort_by_key(|(index, _)| *index);
         let unheld = none_held(results.iter().map(|(_, result)| result));

@@ -83,7 +83,7 @@ impl Subject {
             Self::Step(step, _) => step
                 .operators()
                 .iter()
-                .filter_map(|one| Some((one.workload()?, one.calls())))
+                .filter_map(|one| Some((one.timed_as()?, one.calls())))
                 .collect(),
         }
     }

@@ -59,10 +59,22 @@ impl Spec {
         self.roofs_over(workload).2.time()
     }
 
+    /// What no timing can beat even if its data was left in the caches, as by a call before.
+    pub(crate) fn least_with_warm_caches(&self, workload: &Workload) -> Seconds {
+        /// No level on a chip is so many times faster than main memory, for data that fills it.
+        const MOST_CACHE_GAIN: f64 = 10.0;
+        /// Boost clocks can run this far over a datasheet's.
+        const MOST_BOOST: f64 = 1.1;
+        let (bound, bytes) = (self.roofs_over(workload).2, workload.touched().get() as f64);
+        let from_memory = (bytes - self.cache_bytes().get() as f64).max(bytes / MOST_CACHE_GAIN);
+        let compute_s = (workload.cost().flops() / bound.peak).get() / MOST_BOOST;
+        Seconds::new(compute_s.max(from_memory / bound.bandwidth.get()))
+    }
+
     fn roofs_over(&self, workload: &Workload) -> (Roofline, Unit, Bound) {
         let roofs = Roofline {
             bandwidth: self.bandwidth(),
-            memory: self.memory(),
+            memory: self.memory_for_a_process(),
             levels: self.levels().collect(),
             peaks: self.peaks(),
             launch: self.launch(),
@@ -88,7 +100,7 @@ impl Profile {
         let on_chip = [Level::Shared, Level::L1, Level::L2, Level::L3].into_iter();
         let roofs = Roofline {
             bandwidth: measured.dram_for(workload).ok_or_else(no_roof)?,
-            memory: Some(calibration.device.memory_bytes),
+            memory: Some(calibration.device.memory()),
             levels: on_chip.filter_map(|at| Some((at, measured.fastest(at)?, None))).collect(),
             peaks: measured.flops_per_s.clone(),
             launch: measured.launch_s,
@@ -129,13 +141,9 @@ impl Estimate {
             bound: Bound { bandwidth, ..bound },
             fits: size.map(|size| footprint <= size),
         };
-        let main = (Level::Dram, roofs.bandwidth, roofs.memory);
-        let too_large = (roofs.memory.filter(|memory| footprint > *memory))
-            .map(|memory| format!("its {footprint} do not fit in the device's {memory}"));
-        let skips = workload.skips_input().then(|| {
-            let (touched, all) = (workload.touched(), workload.cost().bytes());
-            format!("it touches only {touched} of its {all}, so a kernel may beat the bound")
-        });
+        let main = (Level::Dram, roofs.bandwidth, roofs.memory.map(|memory| memory.usable));
+        let too_large = (roofs.memory.filter(|memory| footprint > memory.usable))
+            .map(|memory| format!("its {footprint} do not fit in {memory}"));
         Self {
             unit,
             bound,
@@ -143,7 +151,7 @@ impl Estimate {
             levels: roofs.levels.iter().copied().chain([main]).map(level).collect(),
             advice: advise(workload, bound, roofs),
             predicted: None,
-            warnings: too_large.into_iter().chain(skips).collect(),
+            warnings: Vec::from_iter(too_large),
         }
     }
 

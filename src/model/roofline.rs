@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::bound::Bound;
-use crate::device::{Level, Unit};
+use crate::device::{Level, Memory, Unit};
 use crate::format::Format;
 use crate::op::{Op, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
@@ -11,7 +11,7 @@ use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 pub(super) struct Roofline {
     /// Of main memory.
     pub bandwidth: BytesPerSecond,
-    pub memory: Option<Bytes>,
+    pub memory: Option<Memory>,
     /// The levels on the chip, each with its size if that is known.
     pub levels: Vec<(Level, BytesPerSecond, Option<Bytes>)>,
     pub peaks: BTreeMap<Unit, FlopsPerSecond>,
@@ -66,7 +66,7 @@ fn quantised_units(format: Format) -> &'static [Unit] {
         Int8 | Int4 | Int2 | Q8_0 | Q4_0 | Mxint8 => &[Unit::DotI8, Unit::TensorI8],
         Fp8E4m3 | Fp8E5m2 | Mxfp8E4m3 | Mxfp8E5m2 | Mxfp6E3m2 | Mxfp6E2m3 => &[Unit::TensorFp8],
         // Twice an E2M1 value is a small integer.
-        Mxfp4 | Nvfp4 => &[Unit::DotI8, Unit::TensorFp8, Unit::TensorFp4],
+        Mxfp4 | Nvfp4 => &[Unit::DotI8, Unit::TensorI8, Unit::TensorFp8, Unit::TensorFp4],
         // NF4 codes index a table, so they are always widened first.
         F32 | Tf32 | F16 | Bf16 | Nf4 => &[],
     }

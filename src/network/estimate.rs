@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::operator::Work;
+use super::operator::{Work, share_of};
 use super::outline::Length;
 use super::{OperatorKind, Phase, Step, StepOperator};
-use crate::device::{Level, Spec, Unit};
+use crate::device::{Level, Memory, Spec, Unit};
 use crate::error::{Error, Result};
 use crate::model::Profile;
 use crate::model::{Estimate, Limit};
 use crate::op::Workload;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds, roofline};
 
-/// Timings rarely cover every operator. The others count at their bound, but only while they are
-/// the lesser part of the step: past this share its time would be more bound than prediction.
+/// Operators without a prediction make the step's partial. Past this share of it, it would be more
+/// bound than prediction, and there is none.
 const MOST_SHARE_AT_BOUND: f64 = 0.5;
+/// A kernel that stands in for other work may be some way off, which does no harm up to this share.
+pub(crate) const MOST_SHARE_STOOD_IN: f64 = 0.1;
 
 /// A step's bound on a device and, where every kernel is calibrated, its predicted time.
 ///
@@ -27,7 +29,9 @@ pub struct StepEstimate {
     operators: Vec<OperatorEstimate>,
     bound: Seconds,
     predicted: Option<Seconds>,
-    device_memory: Option<Bytes>,
+    is_partial: bool,
+    is_fitted: bool,
+    memory: Option<Memory>,
 }
 
 /// The time of all the calls of one [`StepOperator`].
@@ -52,15 +56,15 @@ pub struct KindShare {
 struct Machine {
     bandwidth: BytesPerSecond,
     peak: FlopsPerSecond,
-    memory: Option<Bytes>,
-    /// Whether a workload without a prediction may count at its bound.
+    memory: Option<Memory>,
+    /// Its predictions are from other people's timings, which rarely cover every workload.
     is_fitted: bool,
 }
 
 impl Machine {
     fn of(spec: &Spec) -> Self {
         let (bandwidth, peak) = (spec.bandwidth(), spec.peaks()[&Unit::FmaF32]);
-        Self { bandwidth, peak, memory: spec.memory(), is_fitted: false }
+        Self { bandwidth, peak, memory: spec.memory_for_a_process(), is_fitted: false }
     }
 }
 
@@ -92,7 +96,7 @@ impl Profile {
         let roofs = &calibration.roofs;
         let (bandwidth, peak) = (roofs.fastest(Level::Dram).zip(roofs.rate(Unit::FmaF32)))
             .ok_or_else(|| Error::input("the profile needs the roofs `dram` and `fma_f32`"))?;
-        let memory = Some(calibration.device.memory_bytes);
+        let memory = Some(calibration.device.memory());
         let machine = Machine { bandwidth, peak, memory, is_fitted: false };
         StepEstimate::new(step, &machine, |workload| self.estimate(workload, threads))
     }
@@ -104,32 +108,34 @@ impl StepEstimate {
         machine: &Machine,
         estimate: impl Fn(&Workload) -> Result<Estimate>,
     ) -> Result<Self> {
-        let mut operators = Vec::new();
-        for operator in step.operators() {
-            operators.push(match &operator.work {
-                Work::Kernel(workload) => OperatorEstimate::of(operator, &estimate(workload)?),
-                Work::Counted(..) => OperatorEstimate::at_bound(operator, machine),
-            });
-        }
-        let bounds = Vec::from_iter(operators.iter().map(|one| one.bound.get()));
-        let predicted_s: f64 =
-            operators.iter().flat_map(|one| one.predicted).map(Seconds::get).sum();
-        let rest = operators.iter().filter(|one| one.predicted.is_none());
-        let rest_s: f64 = rest.map(|one| one.bound.get()).sum();
-        let fills_in = machine.is_fitted && rest_s <= MOST_SHARE_AT_BOUND * (rest_s + predicted_s);
-        let part = |(one, operator): (&OperatorEstimate, &StepOperator)| {
-            let may_be_bound = fills_in || operator.workload().is_none();
-            one.predicted.or(may_be_bound.then_some(one.bound)).map(Seconds::get)
+        let of_operator = |operator| OperatorEstimate::new(operator, machine, &estimate);
+        let mut operators = step.operators().iter().map(of_operator).collect::<Result<Vec<_>>>()?;
+        let rows = || step.operators().iter().zip(&operators);
+        let time_s = |is_wanted: fn(&StepOperator, &OperatorEstimate) -> bool| -> f64 {
+            let wanted = rows().filter(|(operator, one)| is_wanted(operator, one));
+            wanted.map(|(_, one)| one.predicted.unwrap_or(one.bound).get()).sum()
         };
-        let predictions: Option<Vec<f64>> =
-            operators.iter().zip(step.operators()).map(part).collect();
-        let predictions = predictions.filter(|_| step.workloads().next().is_some());
-        let total = |times: &Vec<f64>| Seconds::new(times.iter().sum());
-        let (bound, predicted) = (total(&bounds), predictions.as_ref().map(total));
-        for (operator, time) in operators.iter_mut().zip(predictions.unwrap_or(bounds)) {
-            operator.share = Seconds::new(time) / predicted.unwrap_or(bound);
+        let (all_s, at_bound_s) = (time_s(|_, _| true), time_s(|_, one| one.predicted.is_none()));
+        let stood_in_s = time_s(|operator, _| operator.workload().is_none());
+        let mut kernels = rows().filter(|(operator, _)| operator.workload().is_some());
+        let has_kernels = match machine.is_fitted {
+            true => kernels.any(|(_, one)| one.predicted.is_some()),
+            false => {
+                step.workloads().next().is_some() && kernels.all(|(_, one)| one.predicted.is_some())
+            }
+        };
+        let predicted = (has_kernels && at_bound_s <= MOST_SHARE_AT_BOUND * all_s)
+            .then_some(Seconds::new(all_s));
+        let has_gaps = operators.iter().any(|one| one.predicted.is_none());
+        let is_partial =
+            predicted.is_some() && (has_gaps || stood_in_s > MOST_SHARE_STOOD_IN * all_s);
+        let bound = Seconds::new(operators.iter().map(|one| one.bound.get()).sum());
+        for one in &mut operators {
+            let own = one.predicted.filter(|_| predicted.is_some()).unwrap_or(one.bound);
+            one.share = own / predicted.unwrap_or(bound);
         }
-        Ok(Self { step: step.clone(), operators, bound, predicted, device_memory: machine.memory })
+        let Machine { is_fitted, memory, .. } = *machine;
+        Ok(Self { step: step.clone(), operators, bound, predicted, is_partial, is_fitted, memory })
     }
 
     /// The step that it is of.
@@ -147,13 +153,23 @@ impl StepEstimate {
         self.bound
     }
 
-    /// The sum of the kernels' predictions and of the bounds of the work that has no workload.
-    /// There is none unless every workload has a calibrated kernel.
+    /// The sum of the operators' predictions. Where it [is partial](Self::is_partial), those that
+    /// have none count at their bound, and the step takes longer.
     ///
-    /// Under a fitted profile, operators without timings count at their bound too, and there is
-    /// none if they would be over half of it.
+    /// There is none if they would be over half of it, or if a calibrated device lacks a kernel.
     pub fn predicted(&self) -> Option<Seconds> {
         self.predicted
+    }
+
+    /// Whether the prediction leaves a part of the step out, or takes over a tenth of its time from
+    /// [kernels that stand in](StepOperator::timed_as). Hold such a one to no budget.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    /// Whether it predicts the kernels whose timings were fitted, and not rooftest's own.
+    pub(crate) fn is_fitted(&self) -> bool {
+        self.is_fitted
     }
 
     /// The prediction, or else the bound. Shares and rates are of this time.
@@ -161,14 +177,24 @@ impl StepEstimate {
         self.predicted.unwrap_or(self.bound)
     }
 
-    /// The size of the device's main memory, where that is known.
+    /// What a process can get of the device's main memory, where that is known: a datasheet's real
+    /// total less its allowance, or what a live device had free.
     pub fn device_memory(&self) -> Option<Bytes> {
-        self.device_memory
+        self.memory.map(|memory| memory.usable)
     }
 
-    /// Whether [`Step::memory`] is within it.
+    /// All of that memory, as the driver or the system reports it.
+    pub fn device_total_memory(&self) -> Option<Bytes> {
+        self.memory.map(|memory| memory.total)
+    }
+
+    pub(crate) fn memory(&self) -> Option<Memory> {
+        self.memory
+    }
+
+    /// Whether [`Step::memory`] is within [`Self::device_memory`].
     pub fn fits(&self) -> Option<bool> {
-        self.device_memory.map(|memory| self.step.memory() <= memory)
+        self.device_memory().map(|memory| self.step.memory() <= memory)
     }
 
     /// The time of a prefill step, for a network that generates tokens.
@@ -205,15 +231,32 @@ impl StepEstimate {
 }
 
 impl OperatorEstimate {
-    fn of(operator: &StepOperator, call: &Estimate) -> Self {
+    fn new(
+        operator: &StepOperator,
+        machine: &Machine,
+        estimate: impl Fn(&Workload) -> Result<Estimate>,
+    ) -> Result<Self> {
         let all_calls = |time: Seconds| Seconds::new(time.get() * operator.calls as f64);
-        Self {
+        let of_kernel = |call: Estimate| Self {
             bound: all_calls(call.bound()),
             predicted: call.predicted().map(all_calls),
             limit: call.limit(),
             share: 0.0,
             warnings: call.warnings().map(str::to_owned).collect(),
-        }
+        };
+        Ok(match &operator.work {
+            Work::Kernel(workload) => of_kernel(estimate(workload)?),
+            Work::Routed { own, pooled } => {
+                let least = estimate(pooled)?;
+                let bound = all_calls(Seconds::new(least.bound().get() * share_of(own, pooled)));
+                Self { bound, limit: least.limit(), ..of_kernel(estimate(own)?) }
+            }
+            Work::Counted(.., stand_in) => {
+                let call = stand_in.as_ref().map(estimate).transpose()?;
+                let predicted = call.and_then(|call| call.predicted()).map(all_calls);
+                Self { predicted, ..Self::at_bound(operator, machine) }
+            }
+        })
     }
 
     fn at_bound(operator: &StepOperator, machine: &Machine) -> Self {
@@ -228,7 +271,7 @@ impl OperatorEstimate {
         self.bound
     }
 
-    /// The time that its kernel should take, if there is one and it is calibrated or fitted.
+    /// The time of its kernel, or of the one that stands in for it, if that is calibrated or fitted.
     pub fn predicted(&self) -> Option<Seconds> {
         self.predicted
     }

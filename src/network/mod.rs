@@ -16,6 +16,7 @@ use std::fmt;
 use std::path::{MAIN_SEPARATOR, Path};
 use std::sync::Arc;
 
+pub(crate) use estimate::MOST_SHARE_STOOD_IN;
 pub use estimate::{KindShare, OperatorEstimate, StepEstimate};
 pub use operator::{OperatorKind, StepOperator};
 pub use setting::{Logits, Phase, Setting};
@@ -50,8 +51,8 @@ pub struct Network {
 }
 
 impl Network {
-    /// A preset, or else a path: a Hugging Face `config.json`, its folder, or a YAML list of
-    /// layers. A preset's name is never taken for a file; `./gpt2` is one.
+    /// A preset, or else a path: a Hugging Face `config.json`, its folder or its folder in a
+    /// cache, or a YAML list of layers. A preset's name is never taken for a file; `./gpt2` is one.
     pub fn load(preset_or_path: impl AsRef<Path>) -> Result<Self> {
         Self::load_from(Path::new(""), preset_or_path.as_ref())
     }
@@ -73,8 +74,13 @@ impl Network {
                 "holds weights; a network is read from its config.json, or that file's folder";
             return Err(Error::input(cause).context(path.display()));
         }
-        let path = if path.is_dir() { &path.join("config.json") } else { path };
-        Self::parse(&file::read_text(path)?, path)
+        let path =
+            if path.is_dir() { &file::model_folder(path)?.join("config.json") } else { path };
+        let mut network = Self::parse(&file::read_text(path)?, path)?;
+        if let Some(error) = config::quantised_beside(path) {
+            network.outline.format = Err(error);
+        }
+        Ok(network)
     }
 
     /// The names of the networks that are built in.

@@ -47,17 +47,32 @@ impl fmt::Display for OperatorKind {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Work {
     Kernel(Workload),
-    /// No operator of ours describes it.
-    Counted(Flops, Bytes),
+    /// One expert's product, for its even share of the tokens, and the same for all the tokens. The
+    /// least work is that of a routing which sends every token to the same experts.
+    Routed {
+        own: Workload,
+        pooled: Workload,
+    },
+    /// No operator of ours describes it. A simple pass over memory has a workload to stand in for it.
+    Counted(Flops, Bytes, Option<Workload>),
 }
 
 impl Work {
     pub(super) fn counts(&self) -> (Flops, Bytes) {
         match self {
             Work::Kernel(workload) => (workload.cost().flops(), workload.cost().bytes()),
-            Work::Counted(flops, bytes) => (*flops, *bytes),
+            Work::Routed { own, pooled } => {
+                let bytes = pooled.cost().bytes().get() as f64 * share_of(own, pooled);
+                (own.cost().flops(), Bytes::new(bytes as u64))
+            }
+            Work::Counted(flops, bytes, _) => (*flops, *bytes),
         }
     }
+}
+
+/// The part of the `pooled` product that is an expert's `own`.
+pub(super) fn share_of(own: &Workload, pooled: &Workload) -> f64 {
+    own.cost().flops().get() as f64 / pooled.cost().flops().get() as f64
 }
 
 /// The calls of a step that are of one kind and do the same work, each on its own data.
@@ -92,11 +107,20 @@ impl StepOperator {
         self.kind
     }
 
-    /// One call. Work such as a lookup has none, and so no kernel: it counts at its bound.
+    /// One call. Work such as a lookup has none, and so no kernel of its own.
     pub fn workload(&self) -> Option<&Workload> {
         match &self.work {
-            Work::Kernel(workload) => Some(workload),
+            Work::Kernel(workload) | Work::Routed { own: workload, .. } => Some(workload),
             Work::Counted(..) => None,
+        }
+    }
+
+    /// What is run and predicted for one call: its workload, or else an elementwise one that moves
+    /// as many bytes. Work that a list of layers gives by its `counts` has neither.
+    pub fn timed_as(&self) -> Option<&Workload> {
+        match &self.work {
+            Work::Counted(.., stand_in) => stand_in.as_ref(),
+            _ => self.workload(),
         }
     }
 

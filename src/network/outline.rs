@@ -4,6 +4,7 @@ use super::weights::TensorNames;
 use super::{Logits, Phase, Setting};
 use crate::error::{Error, Result};
 use crate::format::{Format, Scheme};
+use crate::text::printable;
 
 pub(super) const DEFAULT_CONTEXT: u64 = 512;
 
@@ -24,8 +25,8 @@ pub(super) enum Length {
 #[derive(Debug, Clone)]
 pub(super) struct Outline {
     pub name: String,
-    /// The format that the weights are published in.
-    pub format: Format,
+    /// The format that the weights are published in, or why that is not known.
+    pub format: Result<Format>,
     /// Whether it has a decode phase, and so a KV cache.
     pub generates: bool,
     pub length: Length,
@@ -59,8 +60,9 @@ impl Outline {
         if phase == Phase::Decode && !self.generates {
             return Err(Error::input("it generates no tokens, so its only phase is `prefill`"));
         }
-        let usual_format = if setting.plan.is_some() { Format::F16 } else { self.format };
-        let format = setting.format.unwrap_or(usual_format);
+        let usual_format =
+            if setting.plan.is_some() { Ok(Format::F16) } else { self.format.clone() };
+        let format = setting.format.map_or(usual_format, Ok)?;
         // TF32 is a way to multiply f32 values; the operators between the products have only f32.
         let act = if format == Format::Tf32 { Format::F32 } else { format.default_act() };
         let mut warnings = self.warnings.clone();
@@ -95,7 +97,7 @@ impl Outline {
                 )));
             }
             (TrainedTo(key, most), Some(asked)) if asked > most => {
-                warnings.push(format!("a context of {asked} is past its `{key}` of {most}"));
+                warnings.push(format!("a context of {asked} is past its {key} of {most}"));
                 Some(asked)
             }
             (_, Some(asked)) => Some(asked),
@@ -121,7 +123,7 @@ impl Outline {
             (logits != self.usual_logits()).then(|| format!("_logits_{logits}")),
             choices.plan_digest.map(|digest| format!("_plan{digest:04x}")),
         ];
-        let name = Vec::from_iter(self.name.split_whitespace()).join("-");
+        let name = printable(&Vec::from_iter(self.name.split_whitespace()).join("-"));
         format!("{format}::{name}::{pass}{}", String::from_iter(unusual.into_iter().flatten()))
     }
 }

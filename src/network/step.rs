@@ -1,6 +1,9 @@
 //! One step of a network: its operators, its calls in order, and its totals.
 
+use std::collections::BTreeSet;
+
 use super::cache::KvCache;
+use super::operator::Work;
 use super::outline::{Choices, Length};
 use super::{Logits, OperatorKind, Phase, StepOperator};
 use crate::format::Format;
@@ -24,6 +27,7 @@ pub struct Step {
     pub(super) flops: Flops,
     pub(super) bytes: Bytes,
     pub(super) weight_bytes: Bytes,
+    pub(super) weight_formats: BTreeSet<Format>,
     pub(super) cache: KvCache,
     pub(super) kv_cache_bytes: Bytes,
     pub(super) activation_bytes: Bytes,
@@ -58,9 +62,14 @@ impl Step {
         self.choices.context
     }
 
-    /// The format of the weight matrices, or `None` where a plan gives each its own.
+    /// The format of the weight matrices that name none of their own, or `None` under a plan.
     pub fn format(&self) -> Option<Format> {
         self.choices.plan_digest.is_none().then_some(self.choices.format)
+    }
+
+    /// Each format that some weight matrix is in.
+    pub fn weight_formats(&self) -> impl Iterator<Item = Format> {
+        self.weight_formats.iter().copied()
     }
 
     /// The format of the activations, biases and gains.
@@ -86,6 +95,16 @@ impl Step {
     /// The workload of each operator that has one.
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
         self.operators.iter().filter_map(StepOperator::workload)
+    }
+
+    /// Those, and the ones that stand in for work without a kernel. A prediction needs them all.
+    pub fn timed_workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.operators.iter().filter_map(StepOperator::timed_as)
+    }
+
+    /// Whether its tokens may go to more experts or to fewer.
+    pub(crate) fn is_routed(&self) -> bool {
+        self.operators.iter().any(|one| matches!(one.work, Work::Routed { .. }))
     }
 
     /// Every call in the order of execution, as an index into [`Self::operators`].

@@ -1,11 +1,11 @@
 //! The tensors that a network stores: their parameters, bytes, and schemes under a plan.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::outline::Choices;
 use super::{product, sum, too_large};
 use crate::error::{Error, Result, nearest};
-use crate::format::{Format, Scheme};
+use crate::format::{Format, Scheme, unwrapped};
 
 /// How checkpoints of one architecture differ in their tensors' names.
 #[derive(Debug, Clone, Copy, Default)]
@@ -14,6 +14,15 @@ pub(super) struct TensorNames {
     pub prefix: &'static str,
     /// Matrices that checkpoints keep from pre-training, whichever head they have.
     pub spare: &'static [&'static str],
+    /// The names that other checkpoints have for a matrix. Several matrices may share one.
+    pub others: Option<fn(&str) -> Vec<String>>,
+}
+
+impl TensorNames {
+    fn bare(&self, name: &str) -> String {
+        let name = unwrapped(name);
+        name.strip_prefix(self.prefix).map_or_else(|| name.clone(), str::to_owned)
+    }
 }
 
 /// A matrix that has been stored.
@@ -33,13 +42,16 @@ impl Matrix {
 pub(super) struct Weights<'a> {
     pub params: u64,
     pub bytes: u64,
+    pub formats: BTreeSet<Format>,
     format: Format,
     /// Of biases and gains.
     vector_format: Format,
     names: TensorNames,
     matrices: HashMap<String, Matrix>,
     /// The entries that no matrix has claimed yet, by their names without the prefix.
-    plan: Option<BTreeMap<&'a str, Vec<(&'a str, Scheme)>>>,
+    plan: Option<BTreeMap<String, Vec<(&'a str, Scheme)>>>,
+    /// Those of its entries that matrices have taken under another name.
+    shared: BTreeSet<String>,
     unplanned: Vec<String>,
 }
 
@@ -52,14 +64,15 @@ impl<'a> Weights<'a> {
         let by_name = |plan: &'a [(String, Scheme)]| {
             let mut entries = BTreeMap::<_, Vec<_>>::new();
             for (name, scheme) in plan {
-                let bare = name.strip_prefix(names.prefix).unwrap_or(name);
-                entries.entry(bare).or_default().push((name.as_str(), *scheme));
+                entries.entry(names.bare(name)).or_default().push((name.as_str(), *scheme));
             }
             entries
         };
         Self {
             params: 0,
             bytes: 0,
+            formats: BTreeSet::new(),
+            shared: BTreeSet::new(),
             format: choices.format,
             vector_format: choices.act,
             names,
@@ -90,6 +103,7 @@ impl<'a> Weights<'a> {
         let scheme = planned.unwrap_or(own_format.unwrap_or(self.format).into());
         let bytes = scheme.matrix_bytes(rows, cols).ok_or_else(too_large)?;
         self.add(product(&[rows, cols])?, bytes.get())?;
+        self.formats.insert(scheme.timed_as());
         self.matrices.insert(tensor, Matrix { rows, cols, scheme });
         Ok(Matrix { rows, cols, scheme })
     }
@@ -129,20 +143,32 @@ impl<'a> Weights<'a> {
 
     /// A second entry for the same tensor stays behind, to be refused.
     fn claim(&mut self, tensor: &str) -> Option<Scheme> {
-        Some(self.plan.as_mut()?.get_mut(tensor)?.pop()?.1)
+        let plan = self.plan.as_mut()?;
+        if let Some((_, scheme)) = plan.get_mut(&unwrapped(tensor)).and_then(Vec::pop) {
+            return Some(scheme);
+        }
+        let scheme_of = |name: String| match plan.get(&name)?[..] {
+            [(_, scheme)] => Some((name, scheme)),
+            _ => None,
+        };
+        let (name, scheme) = self.names.others?(tensor).into_iter().find_map(scheme_of)?;
+        self.shared.insert(name);
+        Some(scheme)
     }
 
     /// Refuses a plan for another network, and gives the warnings about one for this network.
     pub(super) fn check_plan(&self) -> Result<Vec<String>> {
         let (mut foreign, mut warnings) = (Vec::new(), Vec::new());
-        for (bare, entries) in self.plan.iter().flatten() {
+        for (bare, entries) in
+            self.plan.iter().flatten().filter(|entry| !self.shared.contains(entry.0))
+        {
             for (name, _) in entries {
-                if self.matrices.contains_key(*bare) {
+                if self.matrices.contains_key(bare) {
                     return Err(Error::input(format!("the plan names `{bare}` twice")));
-                } else if self.names.spare.contains(bare) {
+                } else if self.names.spare.contains(&bare.as_str()) {
                     warnings.push(format!("the plan has `{name}`, which this head does not use"));
                 } else {
-                    foreign.push((*name, *bare));
+                    foreign.push((*name, bare));
                 }
             }
         }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator, product, summation_error};
+use super::operator::{
+    Expected, F32_ROUNDOFF, Operand, Operator, product, rows_bytes, summation_error,
+};
 use super::softmax;
 use crate::error::{Error, Result};
 use crate::format::{Codec, Format, Tensor};
@@ -132,7 +134,7 @@ impl Operator for Attention {
 
     fn untouched_bytes(&self, format: Format, _act: Format) -> u64 {
         let unseen = self.rows(self.kv_heads, self.visible(0).start);
-        unseen * (format.row_code_bytes(self.head_dim) + format.row_code_bytes(self.v_dim))
+        rows_bytes(format, unseen, self.head_dim) + rows_bytes(format, unseen, self.v_dim)
     }
 
     fn keys(&self) -> Vec<(&'static str, u64)> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matmul::{Matmul, dot, quantised};
-use super::operator::{Expected, Operand, Operator, product};
+use super::operator::{Expected, Operand, Operator, product, rows_bytes};
 use crate::error::{Error, Result};
 use crate::format::{Format, Tensor};
 
@@ -54,6 +54,16 @@ impl Axis {
 
     /// How many inputs lie under some tap. Strides and dilations can skip the others.
     pub(crate) fn touched(&self) -> u64 {
+        if self.dilation == 1 {
+            let end =
+                self.outputs().checked_sub(1).map_or(0, |last| last * self.stride + self.kernel);
+            let covered_before = |at: u64| {
+                let at = at.min(end);
+                at / self.stride * self.kernel.min(self.stride)
+                    + (at % self.stride).min(self.kernel)
+            };
+            return covered_before(self.pad + self.size) - covered_before(self.pad);
+        }
         // So many taps on, a tap meets the same inputs again, some outputs earlier.
         let meets_again = |taps: &u64| (taps * self.dilation).is_multiple_of(self.stride);
         let (period, outputs) = ((1..self.kernel).find(meets_again), self.outputs());
@@ -64,6 +74,19 @@ impl Axis {
             first_at(self.pad + self.size).min(outputs).saturating_sub(start)
         };
         (0..self.kernel).map(fresh).sum()
+    }
+
+    /// How many taps ever lie on the input. The others only multiply the padding's zeros.
+    fn used_taps(&self) -> u64 {
+        if !self.inside().is_empty() {
+            return self.kernel;
+        }
+        let outputs = self.outputs();
+        let is_used = |tap: &u64| {
+            let first = self.pad.saturating_sub(tap * self.dilation).div_ceil(self.stride);
+            first < outputs && self.input(first, *tap).is_some()
+        };
+        (0..self.kernel).filter(is_used).count() as u64
     }
 }
 
@@ -117,6 +140,13 @@ impl Conv2d {
     /// The pixels of x that lie under some tap.
     pub(crate) fn touched_pixels(&self) -> u64 {
         self.pixels(Axis::touched)
+    }
+
+    /// The weights of the taps that never leave the padding. Our kernels read them all the same.
+    pub(crate) fn unused_filter_bytes(&self, format: Format) -> u64 {
+        let used_taps: u64 = self.axes.iter().map(Axis::used_taps).product();
+        let bytes = |taps| rows_bytes(format, self.c_out, taps * (self.c_in / self.groups));
+        bytes(self.taps()) - if used_taps > 0 { bytes(used_taps) } else { 0 }
     }
 
     fn pixels(&self, along: impl Fn(&Axis) -> u64) -> u64 {
@@ -205,9 +235,9 @@ impl Operator for Conv2d {
         Operand::new(act, self.pixels(Axis::outputs), self.c_out)
     }
 
-    fn untouched_bytes(&self, _format: Format, act: Format) -> u64 {
+    fn untouched_bytes(&self, format: Format, act: Format) -> u64 {
         let skipped = self.pixels(|axis| axis.size) - self.touched_pixels();
-        skipped * act.row_code_bytes(self.c_in)
+        rows_bytes(act, skipped, self.c_in) + self.unused_filter_bytes(format)
     }
 
     fn keys(&self) -> Vec<(&'static str, u64)> {

@@ -94,6 +94,12 @@ pub(super) fn summation_error(terms: usize) -> f64 {
     (8.0 + 2.0 * (terms as f64).sqrt()) * F32_ROUNDOFF
 }
 
+/// What so many rows add to a matrix, with their own scales. The matrix is known to fit in 64 bits.
+pub(super) fn rows_bytes(format: Format, rows: u64, cols: u64) -> u64 {
+    let bytes = |rows| format.matrix_bytes(rows, cols).map_or(0, Bytes::get);
+    bytes(rows).saturating_sub(bytes(0))
+}
+
 pub(super) fn product(factors: &[u64]) -> Option<u64> {
     factors.iter().try_fold(1u64, |total, factor| total.checked_mul(*factor))
 }

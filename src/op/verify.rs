@@ -28,7 +28,7 @@ pub(crate) enum Mismatch {
 impl Workload {
     /// The same inputs on every run and every device.
     pub(crate) fn seeded_inputs(&self) -> Result<Vec<Tensor>> {
-        let mut random = fastrand::Rng::with_seed(self.cost().bytes().get());
+        let mut random = fastrand::Rng::with_seed(self.footprint().get());
         let seeded = |input: super::Operand| {
             let (rows, cols) = (input.rows as usize, input.cols as usize);
             Tensor::seeded(input.format, rows, cols, input.range, random.u64(..))

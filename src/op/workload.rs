@@ -58,8 +58,8 @@ impl Cost {
         self.flops
     }
 
-    /// Compulsory traffic: each input read once, scales and indices included, and each output
-    /// written once.
+    /// Compulsory traffic: each output written once, and each input that reaches an output read once,
+    /// with its scales and indices.
     pub fn bytes(self) -> Bytes {
         self.bytes
     }
@@ -84,6 +84,7 @@ pub struct Workload {
     act: Format,
     cost: Cost,
     footprint: Bytes,
+    touched: Bytes,
 }
 
 impl Workload {
@@ -100,13 +101,13 @@ impl Workload {
             for input in &inputs {
                 footprint = footprint.checked_add(input.bytes()?)?;
             }
-            let bytes =
-                footprint.checked_add(Bytes::new(operator.temporary_bytes(format, act)?))?;
-            Some((Cost { flops: Flops::new(operator.flops()?), bytes }, footprint))
+            let touched = Bytes::new(footprint.get() - operator.untouched_bytes(format, act));
+            let bytes = touched.checked_add(Bytes::new(operator.temporary_bytes(format, act)?))?;
+            Some((Cost { flops: Flops::new(operator.flops()?), bytes }, footprint, touched))
         };
-        let (cost, footprint) = counts()
+        let (cost, footprint, touched) = counts()
             .ok_or_else(|| Error::input("its FLOP or byte count does not fit in 64 bits"))?;
-        Ok(Self { shape, format, act, cost, footprint })
+        Ok(Self { shape, format, act, cost, footprint, touched })
     }
 
     /// The operator.
@@ -157,12 +158,10 @@ impl Workload {
 
     /// The bytes really touched. No kernel moves less, even if a cache serves a second pass.
     pub(crate) fn touched(&self) -> Bytes {
-        Bytes::new(
-            self.footprint.get() - self.shape.operator().untouched_bytes(self.format, self.act),
-        )
+        self.touched
     }
 
-    /// Whether a window, a stride or sparsity passes over so much that a kernel can beat the bound.
+    /// Whether a window, a stride or sparsity passes over much of the input. Prefetchers fetch that too.
     pub(crate) fn skips_input(&self) -> bool {
         (self.touched().get() as f64) < 0.9 * self.footprint.get() as f64
     }

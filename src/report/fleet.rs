@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::file;
+use crate::file::FileKind;
 use crate::format::Format;
 use crate::gate::{Outcome, Questions, Run, Summary, Verdict};
 
@@ -123,7 +123,7 @@ impl Fleet {
 
     /// Writes the Markdown, whole or not at all.
     pub fn save_markdown(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write_whole(path.as_ref(), self.to_string().as_bytes())
+        FileKind::Markdown.write(path.as_ref(), &self.to_string())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::path::Path;
 
 use crate::error::Result;
-use crate::file;
+use crate::file::FileKind;
 use crate::gate::{Outcome, Run, Verdict};
 
 /// One `testcase`. What did not pass has its element, a line for its message, and its text.
@@ -18,7 +18,7 @@ impl Run {
     /// Writes JUnit XML, whole or not at all: a test for each case, each roof and family that was judged, and
     /// one for the verdict. What is inconclusive or skipped shows as skipped, never as a pass.
     pub fn save_junit(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write_whole(path.as_ref(), Junit(self).to_string().as_bytes())
+        FileKind::Junit.write(path.as_ref(), &Junit(self).to_string())
     }
 }
 

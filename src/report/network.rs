@@ -1,12 +1,16 @@
 //! A network's step as text: its counts, which make its snapshot, and its times on a device.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::cells::or_dash;
 use super::table::{grouped, table};
+use crate::format::Format;
 use crate::network::{
     KindShare, OperatorEstimate, OperatorKind, Phase, Step, StepEstimate, StepOperator,
 };
+use crate::op::Workload;
+use crate::text::printable;
 
 const NO_KERNEL: &str = "(no kernel)";
 
@@ -44,12 +48,19 @@ impl fmt::Display for Step {
     }
 }
 
+/// With `{:#}` it leaves out the step's time, for a reader who is given a measured one.
 impl fmt::Display for StepEstimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let step = self.step();
         writeln!(f, "{}\n\n{}", title(step), self.operator_table())?;
-        if step.operators().iter().any(|operator| operator.workload().is_none()) {
-            writeln!(f, "* It has no kernel, and counts at its bound.")?;
+        let mut lacking =
+            self.rows().filter(|(operator, _)| operator.workload().is_none()).peekable();
+        if lacking.peek().is_some() {
+            let stand_in = match lacking.any(|(_, estimate)| estimate.predicted().is_some()) {
+                true => " A prediction is that of an elementwise kernel which moves as many bytes.",
+                false => "",
+            };
+            writeln!(f, "* It has no kernel.{stand_in}")?;
         }
         writeln!(f, "\n{}\n", self.amdahl_table())?;
         for warning in step.warnings().map(str::to_owned).chain(self.operator_warnings()) {
@@ -61,11 +72,10 @@ impl fmt::Display for StepEstimate {
         }
         writeln!(f, ".\n{}", self.memory_line())?;
         write_cache(f, step)?;
-        writeln!(f, "{}", self.time_line())?;
-        self.untimed_share().map_or(Ok(()), |untimed| {
-            let untimed = share(untimed);
-            writeln!(f, "Operators without timings count at their bound, {untimed} of that; they take longer.")
-        })
+        if !f.alternate() {
+            writeln!(f, "{}", self.time_line())?;
+        }
+        self.meanings().iter().try_for_each(|line| writeln!(f, "{line}"))
     }
 }
 
@@ -133,7 +143,7 @@ impl StepEstimate {
             bytes if bytes.get() == 0 => String::new(),
             bytes => format!(" + KV cache {bytes}"),
         };
-        let verdict = match self.device_memory().zip(self.fits()) {
+        let verdict = match self.memory().zip(self.fits()) {
             Some((memory, true)) => format!("which fits in {memory}"),
             Some((memory, false)) => format!("which DOES NOT FIT in {memory}"),
             None => "and the device's size is unknown".to_owned(),
@@ -143,12 +153,35 @@ impl StepEstimate {
         format!("Memory: weights {weights}{cache} + activations {activations} = {all}, {verdict}.")
     }
 
-    /// The part of a prediction that is only the bounds of kernels.
-    fn untimed_share(&self) -> Option<f64> {
-        self.predicted()?;
-        let kernels = self.rows().filter(|(operator, _)| operator.workload().is_some());
-        let untimed = kernels.filter(|(_, estimate)| estimate.predicted().is_none());
-        untimed.map(|(_, estimate)| estimate.share()).reduce(|a, b| a + b)
+    /// What its times are the times of, a sentence each.
+    pub(super) fn meanings(&self) -> Vec<String> {
+        let whose = self.predicted().map(|_| match self.is_fitted() {
+            true => "These are the times of the kernels whose timings were fitted.",
+            false => {
+                "These are the times of rooftest's own kernels. A runtime such as llama.cpp can be \
+                 several times slower: to predict yours, give its timings to `rooftest fit`."
+            }
+        });
+        let partial = self.is_partial().then(|| {
+            let unsure = self.rows().filter(|(operator, estimate)| {
+                operator.workload().is_none() || estimate.predicted().is_none()
+            });
+            let (count, part) = unsure.fold((0, 0.0), |(n, sum), (_, one)| (n + 1, sum + one.share()));
+            format!(
+                "The prediction is partial, so hold it to no budget: {count} of {} operators, {} of it, \
+                 have no timed kernel of their own. Those without a prediction count only at their bound.",
+                self.operators().len(),
+                share(part)
+            )
+        });
+        let routing = self.step().is_routed().then_some(
+            "The bound is for tokens that all choose the same experts. A prediction is for the slowest \
+             routing, which spreads them evenly.",
+        );
+        [whose.map(str::to_owned), partial, routing.map(str::to_owned)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn time_line(&self) -> String {
@@ -159,6 +192,11 @@ impl StepEstimate {
             None => format!("{} samples/s", figure(self.samples_per_second())),
         };
         match (self.predicted(), self.bound()) {
+            (Some(time), bound) if self.is_partial() => {
+                format!(
+                    "{what}: partial prediction {time} or more, or at most {rate}; the bound is {bound}."
+                )
+            }
             (Some(time), bound) => {
                 format!("{what}: predicted {time}, or {rate}; the bound is {bound}.")
             }
@@ -170,20 +208,33 @@ impl StepEstimate {
 }
 
 pub(super) fn title(step: &Step) -> String {
+    let attention = || step.operators().iter().filter(|one| one.kind() == OperatorKind::Attention);
+    let kv = listed(
+        attention().filter_map(|one| one.workload().map(Workload::format)),
+        step.kv_format(),
+    );
+    let act = listed(step.workloads().map(Workload::act), step.act());
     // An encoder keeps no cache, but its keys and values may still be given a format.
-    let has_attention = step.flops_of(OperatorKind::Attention).get() > 0;
-    let has_kv = step.kv_cache_bytes().get() > 0 || has_attention && step.kv_format() != step.act();
+    let has_kv = step.kv_cache_bytes().get() > 0 || attention().next().is_some() && kv != act;
     let is_prefill = step.phase() == Phase::Prefill;
+    let weights = |usual| format!("{} weights", listed(step.weight_formats(), usual));
     let parts = [
         step.context().map(|context| format!("{}, context {context}", step.phase())),
         Some(format!("batch {}", step.batch())),
-        Some(step.format().map_or("weights by a plan".into(), |one| format!("{one} weights"))),
-        Some(format!("{} activations", step.act())),
-        has_kv.then(|| format!("{} KV", step.kv_format())),
+        Some(step.format().map_or("weights by a plan".into(), weights)),
+        Some(format!("{act} activations")),
+        has_kv.then(|| format!("{kv} KV")),
         (is_prefill && step.kv_cache_bytes().get() > 0)
             .then(|| format!("{} logits", step.logits())),
     ];
-    format!("{}: {}", step.network(), Vec::from_iter(parts.into_iter().flatten()).join(", "))
+    let name = printable(step.network());
+    format!("{name}: {}", Vec::from_iter(parts.into_iter().flatten()).join(", "))
+}
+
+/// The formats that are really used, since a layer may name its own. `usual` stands for none.
+fn listed(used: impl Iterator<Item = Format>, usual: Format) -> String {
+    let names = Vec::from_iter(BTreeSet::from_iter(used).into_iter().map(Format::name));
+    if names.is_empty() { usual.to_string() } else { names.join(" and ") }
 }
 
 fn work(operator: &StepOperator) -> String {

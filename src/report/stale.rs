@@ -1,11 +1,9 @@
 //! What stands in the place of a run's reports until it has ended.
 
-use std::fs;
-use std::io::Read;
 use std::path::Path;
 
 use crate::error::Result;
-use crate::file;
+use crate::file::{self, FileKind};
 
 const REASON: &str = "The run did not finish: it failed early, was stopped, or is still going.";
 
@@ -27,22 +25,17 @@ impl Report {
     pub fn save_no_verdict(self, path: impl AsRef<Path>) -> Result<()> {
         match file::is_stream(path.as_ref()) {
             true => Ok(()),
-            false => file::write_whole(path.as_ref(), self.no_verdict().as_bytes()),
+            false => self.kind().write(path.as_ref(), &self.no_verdict()),
         }
     }
 
-    /// Whether the file is there, and is a report of this kind that rooftest wrote.
-    pub fn is_at(self, path: impl AsRef<Path>) -> bool {
-        let mark = match self {
-            Self::Junit => r#"<testsuites name="rooftest""#,
-            Self::Markdown => "### rooftest: ",
-            Self::Html => "<title>rooftest</title>",
-        };
-        let (path, mut start) = (path.as_ref(), Vec::new());
-        let read = |file: fs::File| file.take(1024).read_to_end(&mut start);
-        path.is_file()
-            && fs::File::open(path).and_then(read).is_ok()
-            && String::from_utf8_lossy(&start).contains(mark)
+    /// The kind of its file.
+    pub fn kind(self) -> FileKind {
+        match self {
+            Self::Junit => FileKind::Junit,
+            Self::Markdown => FileKind::Markdown,
+            Self::Html => FileKind::Html,
+        }
     }
 
     fn no_verdict(self) -> String {

@@ -176,7 +176,7 @@ impl Analysis {
                 cols: matrix.cols as u64,
                 stored: matrix.format,
                 inputs: if recorded.is_some() { Inputs::Recorded } else { Inputs::Gaussian },
-                protected: self.safeguards && matrix.role.is_fragile()
+                protected: self.safeguards && (matrix.role.is_fragile() || matrix.may_be_head)
                     || self.protected.iter().any(|part| name.contains(part)),
                 errors: ByScheme(errors.collect()),
                 recommended: matrix.format.into(),
@@ -196,8 +196,10 @@ impl Analysis {
                 .then(|| "the safeguards are off; such plans have ruined real models".to_owned()),
             (self.safeguards && !self.schemes.iter().any(|scheme| scheme.has_exact_zero()))
                 .then(|| "no scheme has an exact zero, so none is recommended".to_owned()),
-            (self.safeguards && !layers.iter().any(is_head))
-                .then(|| "no output head was recognised; if there is one, protect it".to_owned()),
+            (self.safeguards && !layers.iter().any(is_head)).then(|| {
+                "no output head was recognised, so each layer that may be one keeps 8 bits"
+                    .to_owned()
+            }),
             (self.inputs.is_some() && gaussian > 0).then(|| {
                 format!(
                     "the inputs lack {gaussian} of {} layers, which got Gaussian ones",

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::name::Name;
-use super::role::{Role, mark_first_conv, mark_tables, mark_vocabulary};
+use super::role::{Role, mark_first_conv, mark_possible_heads, mark_tables, mark_vocabulary};
 use super::weights::{Reader, Stored};
 use crate::error::Result;
 use crate::format::Format;
@@ -19,6 +19,8 @@ pub(super) struct Matrix<'a> {
     pub tensor: &'a Stored,
     pub format: Format,
     pub role: Role,
+    /// No head was recognised, and nothing shows that this is not it.
+    pub may_be_head: bool,
     pub rows: usize,
     pub cols: usize,
     /// The file holds it as [in, out], or as a stack of such matrices.
@@ -69,6 +71,7 @@ pub(super) fn sort_out(tensors: &[Stored]) -> Result<(Vec<Matrix<'_>>, Vec<&Stor
     mark_first_conv(&mut layers);
     mark_tables(&mut layers);
     mark_vocabulary(&mut layers, &rest);
+    mark_possible_heads(&mut layers);
     Ok((layers, rest))
 }
 
@@ -121,7 +124,7 @@ impl Conventions {
         let (name, elements, rank) = (Name::of(tensor), tensor.elements(), tensor.shape.len());
         let (first, last) = (tensor.shape[0], tensor.shape[rank - 1]);
         let transposed = match rank {
-            2 => self.transposes_conv1d && name.is_conv1d(),
+            2 => name.is_always_transposed() || self.transposes_conv1d && name.is_conv1d(),
             3 => self.transposes_experts && name.is_expert(rank),
             _ => false,
         };
@@ -129,7 +132,7 @@ impl Conventions {
         let (role, cols) = match rank {
             _ if name.is_decay() => (Role::Parameter, inputs),
             _ if name.is_expert(rank) => (Role::Expert, inputs),
-            2 if transposed => (Role::Linear, inputs),
+            2 if transposed && name.is_conv1d() => (Role::Linear, inputs),
             2 if self.has_experts && name.is_router() => (Role::Router, inputs),
             2 if name.is_head() => (Role::Head, inputs),
             _ if name.is_embedding() && (rank == 2 || first == 1) => (Role::Embedding, inputs),
@@ -141,7 +144,15 @@ impl Conventions {
         if cols > MAX_COLS {
             return Err(tensor.error(format!("has rows of {cols}, over the limit of {MAX_COLS}")));
         }
-        Ok(Matrix { tensor, format, role, rows: elements / cols, cols, transposed })
+        Ok(Matrix {
+            tensor,
+            format,
+            role,
+            may_be_head: false,
+            rows: elements / cols,
+            cols,
+            transposed,
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the usual names of PyTorch models say about a tensor.
 
 use super::weights::Stored;
+use crate::format::unwrapped;
 
 /// GPT-2's linear layers. Other families use these names for the usual layout.
 const CONV1D_NAMES: &[&str] = &["c_attn", "c_fc", "c_proj", "q_attn"];
@@ -29,12 +30,19 @@ const INDEX_SUFFIXES: &[&str] = &["_ids", "idx", "idxs", "index", "_indices"];
 const DECAY_NAMES: &[&str] = &["a_log", "time_decay", "time_faaaa", "time_first"];
 const STEM_NAMES: &[&str] = &["conv_in", "conv_stem", "patch_embed", "patch_embeddings", "stem"];
 
-/// A tensor's name in lower case, cut at its dots.
+/// Modules that only the blocks of a network have.
+const INNER_WORDS: &[&str] = &["attn", "attention", "mlp", "ffn", "feed_forward", "mixer"];
+const INNER_NAMES: &[&str] =
+    &["q_proj", "k_proj", "v_proj", "o_proj", "qkv_proj", "gate_proj", "up_proj", "down_proj"];
+/// A numbered list of modules may be one of heads.
+const OUTPUT_WORDS: &[&str] = &["head", "out", "logit", "cls", "class", "pred", "final"];
+
+/// A tensor's name in lower case, cut at its dots, or at Flax's slashes.
 pub(super) struct Name(Vec<String>);
 
 impl Name {
     pub(super) fn of(tensor: &Stored) -> Self {
-        Self(tensor.name.to_lowercase().split('.').map(str::to_owned).collect())
+        Self(unwrapped(&tensor.name).to_lowercase().split(['.', '/']).map(str::to_owned).collect())
     }
 
     pub(super) fn last(&self) -> &str {
@@ -44,7 +52,7 @@ impl Name {
     /// The module that owns the weights, or the parameter itself where it has a name of its own.
     pub(super) fn owner(&self) -> &str {
         match &self.0[..] {
-            [.., owner, last] if last == "weight" => owner,
+            [.., owner, last] if ["weight", "kernel"].contains(&last.as_str()) => owner,
             _ => self.last(),
         }
     }
@@ -55,6 +63,32 @@ impl Name {
 
     pub(super) fn is_in_block(&self) -> bool {
         self.has(|part| part.parse::<u32>().is_ok())
+    }
+
+    /// The outermost numbered list that it is in, its block's number there, and its name in the block.
+    pub(super) fn place_in_list(&self) -> Option<(&[String], u32, &[String])> {
+        let number = |(at, part): (usize, &String)| Some((at, part.parse().ok()?));
+        let (at, block) = self.0.iter().enumerate().find_map(number)?;
+        Some((&self.0[..at], block, &self.0[at + 1..]))
+    }
+
+    pub(super) fn is_in_list_of_outputs(&self) -> bool {
+        let tells = |part: &String| OUTPUT_WORDS.iter().any(|word| part.contains(word));
+        self.place_in_list().is_some_and(|(list, ..)| list.iter().any(tells))
+    }
+
+    /// A part of attention or of an MLP, in a numbered block.
+    pub(super) fn is_inner(&self) -> bool {
+        let tells = |part: &String| INNER_WORDS.iter().any(|word| part.contains(word));
+        let is_inner = |(.., own): (_, _, &[String])| {
+            own.iter().any(tells) || INNER_NAMES.contains(&self.owner())
+        };
+        self.place_in_list().is_some_and(is_inner)
+    }
+
+    /// Flax's and Keras's matrices, and OpenCLIP's two heads, are stored as [in, out].
+    pub(super) fn is_always_transposed(&self) -> bool {
+        matches!(self.last(), "kernel" | "proj" | "text_projection")
     }
 
     /// Biases, masks, caches and norms, which can have several dimensions too.
@@ -84,7 +118,8 @@ impl Name {
 
     /// As Mamba's `A_log` is named, and not as the weights of a product are.
     pub(super) fn is_its_own(&self) -> bool {
-        !self.has(|part| part.contains("weight")) && !self.last().contains("proj")
+        !self.has(|part| part.contains("weight") || part == "kernel")
+            && !self.last().contains("proj")
     }
 
     pub(super) fn is_decay(&self) -> bool {

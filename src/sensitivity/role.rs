@@ -1,6 +1,6 @@
 //! What a layer does, and the roles that only the other layers reveal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -137,5 +137,33 @@ pub(super) fn mark_vocabulary(layers: &mut [Matrix<'_>], rest: &[&Stored]) {
         || name.is_decoder_table() && heads().next().is_none()
     {
         layers[table].role = Role::TiedEmbedding;
+    }
+}
+
+/// Where no head is recognised, any matrix or convolution may be it, unless it is a part of attention
+/// or of an MLP, recurs in another block, or feeds a later block of its list. A tied table is a guess,
+/// so it does not count as a head here.
+pub(super) fn mark_possible_heads(layers: &mut [Matrix<'_>]) {
+    if layers.iter().any(|layer| layer.role == Role::Head) {
+        return;
+    }
+    let names = Vec::from_iter(layers.iter().map(|layer| Name::of(layer.tensor)));
+    let (mut last_blocks, mut copies) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
+    let mut widths_taken = BTreeSet::new();
+    for (layer, name) in layers.iter().zip(&names) {
+        widths_taken.extend(
+            [layer.cols, layer.tensor.shape[1]].into_iter().take(layer.tensor.shape.len() - 1),
+        );
+        let Some((list, block, own)) = name.place_in_list() else { continue };
+        last_blocks.entry(list).and_modify(|last| *last = block.max(*last)).or_insert(block);
+        *copies.entry((list, own, &layer.tensor.shape)).or_default() += 1;
+    }
+    for (layer, name) in layers.iter_mut().zip(&names) {
+        let is_in_body = name.place_in_list().is_some_and(|(list, block, own)| {
+            let recurs = own.len() > 1 && copies[&(list, own, &layer.tensor.shape)] > 1;
+            let feeds_later = block < last_blocks[list] && widths_taken.contains(&layer.rows);
+            !name.is_in_list_of_outputs() && (recurs || feeds_later || name.is_inner())
+        });
+        layer.may_be_head = !layer.role.is_fragile() && layer.role != Role::Expert && !is_in_body;
     }
 }

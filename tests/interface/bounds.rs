@@ -46,7 +46,8 @@ fn a_large_gemm_is_bound_by_the_dense_peak() {
 #[case("a100-80gb", GEMM, "f32,act=f16", Unit::FmaF32)]
 #[case("a100-80gb", GEMM, "fp8_e4m3", Unit::TensorF16)]
 #[case("a100-80gb", GEMM, "nf4,act=bf16", Unit::TensorBf16)]
-#[case("a100-80gb", "add:n=1024", "f16", Unit::FmaF32)]
+#[case("a100-80gb", "add:n=1024", "f16", Unit::FmaF16)]
+#[case("a100-80gb", GEMM, "mxfp4", Unit::TensorI8)]
 #[case("h100-sxm", GEMM, "fp8_e4m3", Unit::TensorFp8)]
 #[case("t4", GEMM, "bf16", Unit::FmaF32)]
 #[case("v100", GEMM, "int8", Unit::TensorF16)]
@@ -61,6 +62,46 @@ fn a_format_is_not_a_unit(
     #[case] unit: Unit,
 ) {
     assert_eq!(estimate(device, shape, format).unit(), unit);
+}
+
+/// 2 x 8192^3 over the datasheets' dense rates, and for the RTX 4090 over that with f16 accumulation.
+#[rstest]
+#[case("a100-80gb", "int4,act=int4", "881 us")]
+#[case("t4", "int4,act=int4", "4.23 ms")]
+#[case("rtx-4090", "f16", "3.33 ms")]
+#[case("rtx-4090", "bf16", "6.66 ms")]
+fn the_bound_takes_the_fastest_rate_of_the_datasheet(
+    #[case] device: &str,
+    #[case] format: &str,
+    #[case] bound: &str,
+) {
+    assert_eq!(estimate(device, "gemm:m=8192,n=8192,k=8192", format).bound().to_string(), bound);
+}
+
+/// Q, the output, and 16 keys and values; a sixteenth of the pixels; one weight and its row of B.
+#[rstest]
+#[case("attention:heads=1,q_len=1,kv_len=9000,head_dim=64,causal=1,window=16", 4 * 64 * (2 + 32))]
+#[case("conv2d:c_in=8,h=64,w=64,c_out=1,kernel=1,stride=4", 4 * (256 * 8 + 8 + 256))]
+#[case("spmm:m=1,n=100,k=10000,sparsity=0.9999", 4 * (2 + 2 + 100 + 100))]
+fn data_that_need_not_be_touched_is_not_in_the_bound(#[case] shape: &str, #[case] bytes: u32) {
+    assert_relative_eq!(
+        estimate("t4", shape, "f32").bound().get(),
+        f64::from(bytes) / 320e9,
+        epsilon = 0.0,
+        max_relative = 1e-12
+    );
+}
+
+#[test]
+fn a_card_is_known_by_the_name_that_its_driver_prints_and_its_sibling_is_not() {
+    for (name, bound) in
+        [("NVIDIA H100 80GB HBM3", "10.0 us"), ("Tesla T4", "105 us"), ("NVIDIA T4", "105 us")]
+    {
+        assert_eq!(estimate(name, GEMV, "f16").bound().to_string(), bound);
+    }
+    for sibling in ["NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB", "NVIDIA H200 NVL", "NVIDIA L40"] {
+        assert!(Spec::named(sibling).is_err(), "{sibling}");
+    }
 }
 
 #[test]
@@ -107,7 +148,9 @@ fn the_advised_batch_is_the_first_that_is_bound_by_compute() {
 }
 
 #[rstest]
-#[case("t4", "gemv:n=100000,k=100000", "f32", &["its 40.0 GB do not fit in the device's 17.2 GB"])]
+#[case("t4", "gemv:n=100000,k=40000", "f32", &[
+    "its 16.0 GB do not fit in the 15.7 GB that a process can get (16.1 GB, less 419 MB allowed for the system and the runtime)"
+])]
 #[case("jetson-orin-nano-8gb", GEMM, "tf32", &["the datasheet's `tensor_tf32` is unconfirmed"])]
 #[case("jetson-orin-nano-8gb", GEMM, "f16", &[])]
 fn doubts_are_stated_where_they_apply(

@@ -39,17 +39,28 @@ fn products_match_torch() {
     }
 }
 
+/// A billion non-zeros at random name 1 - 1/e of a billion rows.
+#[test]
+fn a_huge_sparse_product_counts_the_rows_of_b_that_it_names() {
+    let (flops, bytes) = counts("spmm:m=1000000000,n=1,k=1000000000,sparsity=0.999999999");
+    let share_of_b = (bytes - 16_000_000_004) as f64 / 4e9;
+    assert!(flops == 2_000_000_000 && (0.6319..0.63212).contains(&share_of_b), "{share_of_b}");
+}
+
 #[test]
 fn convolutions_match_torch() {
     let rows = rows::<21>(include_str!("../../fixtures/oracles/conv2d.csv"));
     assert_eq!(rows.len(), 11);
-    for [name, keys @ .., flops, _, _, bytes_f32, bytes_f16] in rows {
+    for [name, keys @ .., flops, touched, outputs, _, _] in rows {
+        let elements: u64 =
+            [touched, outputs].iter().map(|count| count.parse::<u64>().unwrap()).sum();
+        let [bytes_f32, bytes_f16] = [4, 2].map(|width| (width * elements).to_string());
         let [batch, c_in, h, w, c_out, kh, kw, sh, sw, ph, pw, dh, dw, groups, bias] = keys;
         let shape = format!(
             "conv2d:batch={batch},c_in={c_in},h={h},w={w},c_out={c_out},kernel={kh}x{kw},\
              stride={sh}x{sw},pad={ph}x{pw},dilation={dh}x{dw},groups={groups},bias={bias}"
         );
-        assert_counts(name, &shape, flops, [bytes_f32, bytes_f16]);
+        assert_counts(name, &shape, flops, [&bytes_f32, &bytes_f16]);
     }
 }
 
@@ -146,14 +157,15 @@ fn every_format_has_the_size_of_its_published_blocks() {
 // Rows of 33 take two blocks of 18 bytes; rows of three nibbles take two bytes and a scale.
 #[case("gemv:n=2,k=33,format=q4_0", 132, 2 * 36 + 66 + 4)]
 #[case("gemv:n=2,k=3,format=int4,act=f32", 12, 2 * 6 + 12 + 8)]
-// 10 non-zeros with a column each, 11 row offsets, B and C.
-#[case("spmm:m=10,n=3,k=10,sparsity=0.9", 60, 10 * (4 + 4) + 44 + 120 + 120)]
-#[case("spmm:m=10,n=3,k=10,sparsity=0.9,format=f16", 60, 10 * (2 + 4) + 44 + 60 + 60)]
-#[case("spmm:m=10,n=3,k=10,sparsity=0.9,format=int8", 60, 10 * (1 + 4) + 40 + 44 + 60 + 60)]
-#[case("spmm:m=10,n=3,k=10,sparsity=1", 0, 44 + 120 + 120)]
-// A tenth of 15 is exactly 1.5, which rounds up. In floats it comes to 1.4999999999999996.
-#[case("spmm:m=3,n=1,k=5,sparsity=0.9", 4, 2 * 8 + 16 + 20 + 12)]
-#[case("spmm:m=1000000000,n=1,k=1000000000,sparsity=0.999999999", 2_000_000_000, 20_000_000_004)]
+// 500 non-zeros with a column each, 101 row offsets, B and C. Without non-zeros, B is not read.
+#[case("spmm:m=100,n=3,k=10,sparsity=0.5", 3000, 500 * (4 + 4) + 404 + 120 + 1200)]
+#[case("spmm:m=100,n=3,k=10,sparsity=0.5,format=f16", 3000, 500 * (2 + 4) + 404 + 60 + 600)]
+#[case("spmm:m=100,n=3,k=10,sparsity=0.5,format=int8", 3000, 500 * (1 + 4) + 400 + 404 + 60 + 600)]
+#[case("spmm:m=10,n=3,k=10,sparsity=1", 0, 44 + 120)]
+// A tenth of 15 is exactly 1.5, which rounds up. In floats it comes to 1.4999999999999996. Both
+// non-zeros may name one row of B.
+#[case("spmm:m=3,n=1,k=5,sparsity=0.9", 4, 2 * 8 + 16 + 4 + 12)]
+#[case("spmm:m=1,n=1,k=1000000000,sparsity=0", 2_000_000_000, 12_000_000_012)]
 fn worked_examples(#[case] text: &str, #[case] flops: u64, #[case] bytes: u64) {
     assert_eq!(counts(text), (flops, bytes));
 }

@@ -68,7 +68,7 @@ fn a_run_that_checked_nothing_is_no_pass_and_leaves_none_standing(
     let reports = [
         ("--junit", "r.xml", r#"<testsuites name="rooftest" earlier="pass"/>"#),
         ("--markdown", "r.md", "### rooftest: earlier pass"),
-        ("--html", "r.html", "<title>rooftest</title> earlier pass"),
+        ("--html", "r.html", "<!doctype html> earlier pass"),
     ];
     let mut command = rooftest();
     command.arg("check").args(arguments.split(' ')).current_dir(&folder);

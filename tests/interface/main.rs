@@ -9,6 +9,8 @@ mod fit;
 #[cfg(feature = "cli")]
 mod hardware_ci;
 mod networks;
+#[cfg(all(feature = "cli", unix))]
+mod outputs;
 #[cfg(feature = "cli")]
 mod pages;
 mod sensitivity;

@@ -30,14 +30,14 @@ fn a_page_overwrites_no_input(#[case] arguments: &str) {
 fn a_page_is_replaced_only_by_a_command_that_succeeds() {
     let folder = TempDir::new().unwrap();
     let page = folder.path().join("page.html");
-    fs::write(&page, "old").unwrap();
+    fs::write(&page, "<html>old").unwrap();
     fs::write(folder.path().join("cut.json"), r#"{"schema": 1, "cases": ["#).unwrap();
     let run = |arguments: &str| {
         let output = rooftest().args(arguments.split(' ')).current_dir(&folder).output().unwrap();
         (output.status.code().unwrap(), fs::read_to_string(&page).unwrap())
     };
-    assert_eq!(run("report cut.json -o page.html"), (2, "old".into()));
-    assert_eq!(run("model gpt2 --context 9999 --html page.html"), (2, "old".into()));
+    assert_eq!(run("report cut.json -o page.html"), (2, "<html>old".into()));
+    assert_eq!(run("model gpt2 --context 9999 --html page.html"), (2, "<html>old".into()));
     let (code, html) = run("model gpt2 --device t4 --html page.html");
     assert!(code == 0 && html.contains("gpt2: decode") && html.ends_with("</html>\n"));
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rooftest::Report;
+use rooftest::{FileKind, Report};
 
 const REPORTS: [(&str, Report); 3] =
     [("xml", Report::Junit), ("md", Report::Markdown), ("html", Report::Html)];
@@ -10,6 +10,7 @@ const REPORTS: [(&str, Report); 3] =
 /// Removes the device's record, and has its reports say "no verdict".
 pub fn clear_records(folder: &Path, device: &str) -> Result<(), String> {
     let record = folder.join(format!("{device}.json"));
+    FileKind::Run.check_destination(&record).map_err(|error| error.to_string())?;
     if record.is_file() {
         std::fs::remove_file(&record)
             .map_err(|error| format!("{}: cannot be removed: {error}", record.display()))?;
@@ -23,8 +24,9 @@ pub fn clear_records(folder: &Path, device: &str) -> Result<(), String> {
 /// The same for each device that has reports there and that `is_due` picks by its name, such as `cuda0`.
 pub fn clear_earlier_records(folder: &Path, is_due: impl Fn(&str) -> bool) -> Result<(), String> {
     let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_ours =
-        |path: &Path| path.extension().is_some_and(|own| own == "xml") && Report::Junit.is_at(path);
+    let is_ours = |path: &Path| {
+        path.extension().is_some_and(|own| own == "xml") && FileKind::Junit.is_at(path)
+    };
     let names = paths
         .filter(|path| is_ours(path))
         .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));

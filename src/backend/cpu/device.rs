@@ -117,6 +117,7 @@ impl Backend for Cpu {
             size: DeviceSize::Cpu,
             threads: Some(self.cpus.len()),
             memory_bytes: host_memory::total(),
+            free_memory_bytes: Some(host_memory::available()),
             settings,
             readings: clock(("clock_khz", "scaling_cur_freq")).into_iter().collect(),
             warnings: self.warnings.clone(),

@@ -160,7 +160,7 @@ impl<D: Driver> Gpu<D> {
 
 impl<D: Driver> Backend for Gpu<D> {
     fn state(&self) -> DeviceState {
-        self.driver.state()
+        DeviceState { free_memory_bytes: self.driver.free_memory().ok(), ..self.driver.state() }
     }
 
     fn adopt(&mut self, stored: &[&Kernel]) {

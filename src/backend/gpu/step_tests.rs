@@ -63,7 +63,8 @@ impl Driver for Simulated {
     fn state(&self) -> DeviceState {
         DeviceState {
             id: String::new(), name: String::new(), class: String::new(), size: DeviceSize::SmallGpu,
-            threads: None, memory_bytes: MEMORY, settings: [].into(), readings: [].into(),
+            threads: None, memory_bytes: MEMORY, free_memory_bytes: None,
+            settings: [].into(), readings: [].into(),
             warnings: Vec::new(), model: None, datasheet: None, emulated: false,
         }
     }

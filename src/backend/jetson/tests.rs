@@ -99,6 +99,7 @@ impl Board {
             size: DeviceSize::SmallGpu,
             threads: None,
             memory_bytes: Bytes::new(8 << 30),
+            free_memory_bytes: None,
             settings: [].into(),
             readings: [].into(),
             warnings: Vec::new(),

@@ -6,6 +6,8 @@ mod output;
 mod progress;
 #[path = "../../report/table.rs"]
 mod table;
+#[path = "../../text.rs"]
+mod text;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::exit::{Failure, Result};
+use crate::text::{is_control, printable_lines};
 
 pub struct Output {
     json: bool,
@@ -19,9 +20,10 @@ impl Output {
     /// Prints a command's result: `object` with `--json`, and otherwise `text`.
     pub fn print(&self, object: &impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.json {
-            serde_json::to_string_pretty(object).map_err(|error| Failure::Output(error.into()))?
+            let json = serde_json::to_string_pretty(object);
+            printable_json(&json.map_err(|error| Failure::Output(error.into()))?)
         } else {
-            text.to_string()
+            printable_lines(&text.to_string())
         };
         let mut stdout = io::stdout().lock();
         match writeln!(stdout, "{}", text.trim_end()).and_then(|()| stdout.flush()) {
@@ -32,8 +34,20 @@ impl Output {
     }
 }
 
+/// JSON escapes only the controls of ASCII, and terminals obey others too.
+fn printable_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for letter in json.chars() {
+        match letter != '\n' && is_control(letter) {
+            true => shown += &format!("\\u{:04x}", u32::from(letter)),
+            false => shown.push(letter),
+        }
+    }
+    shown
+}
+
 /// One line on standard error.
 pub fn note(line: impl Display) {
     // With standard error closed there is nowhere left to report to.
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&line.to_string()));
 }

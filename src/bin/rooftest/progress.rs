@@ -3,6 +3,8 @@
 use indicatif::{ProgressBar, ProgressStyle};
 use rooftest::{Gate, Progress};
 
+use crate::text::printable;
+
 type Reporter = Box<dyn Fn(Progress<'_>) + Send + Sync>;
 
 /// Runs `work` on a gate that reports to the bar.
@@ -18,7 +20,7 @@ pub fn with_reporter<T>(work: impl FnOnce(Reporter) -> T) -> T {
     let result = work(Box::new(move |progress| {
         shown.set_length(progress.total().max(1) as u64);
         shown.set_position(progress.done() as u64);
-        shown.set_message(progress.activity().to_owned());
+        shown.set_message(printable(progress.activity()));
         shown.force_draw();
     }));
     bar.finish_and_clear();

@@ -27,7 +27,8 @@ impl Spec {
     pub fn named(name: &str) -> Result<Self> {
         let given = bare(name);
         let is_called = |spec: &&Spec| {
-            spec.sheet.aliases.iter().chain([&spec.sheet.name]).any(|name| bare(name) == given)
+            let names = spec.sheet.aliases.iter().chain(&spec.sheet.description);
+            names.chain([&spec.sheet.name]).any(|name| bare(name) == given)
         };
         CATALOG.iter().find(is_called).cloned().ok_or_else(|| {
             let names = || CATALOG.iter().map(Spec::name);

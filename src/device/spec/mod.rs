@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use self::datasheet::{Datasheet, RatedRoof};
 use self::sheet::{Figure, Mode, Sheet, Whole};
-use super::{Level, Unit};
+use super::{Level, Memory, Unit};
 use crate::error::{Error, Result};
 use crate::file::read_yaml;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
@@ -109,9 +109,35 @@ impl Spec {
         self.sheet.modes.iter().map(|mode| mode.name.as_str())
     }
 
-    /// The size of main memory, if the sheet gives it.
+    /// The size of main memory as it is advertised, if the sheet gives it.
     pub fn memory(&self) -> Option<Bytes> {
         self.sheet.memory_gib.map(|size| Bytes::new((size.0 * GIB) as u64))
+    }
+
+    /// What a process can get of main memory: its real total, less the sheet's allowance for the
+    /// system and the runtime.
+    pub fn usable_memory(&self) -> Option<Bytes> {
+        self.memory_for_a_process().map(|memory| memory.usable)
+    }
+
+    pub(crate) fn memory_for_a_process(&self) -> Option<Memory> {
+        let bytes = |mib: f64| Bytes::new((mib * MIB) as u64);
+        // A copy of a catalog's entry, as a fitted profile has, may give only the advertised size.
+        let is_bare = self.sheet.reported_memory_mib.or(self.sheet.memory_allowance_mib).is_none();
+        let is_same = |entry: &&Self| {
+            is_bare
+                && entry.name() == self.name()
+                && entry.sheet.memory_gib == self.sheet.memory_gib
+        };
+        let sheet = &Self::catalog().iter().find(is_same).unwrap_or(self).sheet;
+        let allowance = sheet.memory_allowance_mib.map(|size| bytes(size.0));
+        Some(Memory::less_allowance(bytes(sheet.total_memory_mib()?), allowance))
+    }
+
+    /// Of all levels on the chip whose size is known.
+    pub(crate) fn cache_bytes(&self) -> Bytes {
+        let sizes = self.sheet.levels.values().filter_map(|level| level.size_mib);
+        Bytes::new(sizes.map(|size| size.0 * MIB).sum::<f64>() as u64)
     }
 
     /// The bandwidth of main memory.

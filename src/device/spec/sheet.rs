@@ -62,6 +62,12 @@ pub(super) struct Sheet {
     pub gpu_mhz: Option<Figure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_gib: Option<Figure>,
+    /// The total as the driver or the system reports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported_memory_mib: Option<Figure>,
+    /// What the system and the runtime take of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_allowance_mib: Option<Figure>,
     pub bandwidth_gb_s: Figure,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bus_bits: Option<Whole>,
@@ -156,6 +162,11 @@ impl Sheet {
             !self.levels.contains_key(&Level::Dram),
             "levels.dram: main memory is given by `bandwidth_gb_s` and `memory_gib`",
         )?;
+        let total_mib = self.total_memory_mib();
+        require(
+            self.memory_allowance_mib.is_none_or(|own| total_mib.is_some_and(|all| own.0 < all)),
+            "`memory_allowance_mib` needs a larger `reported_memory_mib` or `memory_gib`",
+        )?;
         self.check_peaks()?;
         self.healthy.check(self).map_err(|error| error.context("healthy"))?;
         for (index, mode) in self.modes.iter().enumerate() {
@@ -170,6 +181,10 @@ impl Sheet {
             Some(given) => Err(Error::unknown("figure", given, figures).context("unconfirmed")),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn total_memory_mib(&self) -> Option<f64> {
+        self.reported_memory_mib.map(|size| size.0).or(self.memory_gib.map(|size| size.0 * 1024.0))
     }
 
     pub(super) fn with_default_mode(&self, mode: Option<&str>) -> Self {

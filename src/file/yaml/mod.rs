@@ -40,6 +40,11 @@ pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str, origin: &str) -> Resul
     parse().map_err(|error| error.context(origin))
 }
 
+/// Such as `a plan`, for one of rooftest's own files.
+pub(super) fn kind_of(text: &str) -> Option<&'static str> {
+    kind::name_of_own(&parse_tree(&with_plain_spaces(text)).ok()?)
+}
+
 /// The likeliest cause of a fault: another kind of file, a newer one, or else the fault itself.
 fn explain(fault: fault::Fault, tree: &Value, text: &str) -> Error {
     let newer = || check_schema(schema_of(tree)?, NEWEST_SCHEMA).err();

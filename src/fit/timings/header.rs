@@ -2,6 +2,7 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
+use super::names::{with_cutlass_names, with_our_names};
 use crate::error::{Error, Result, nearest};
 use crate::op::Op;
 
@@ -26,6 +27,8 @@ pub(super) struct Header<'a> {
     /// The text from the header on.
     pub text: &'a str,
     /// As [`plain_name`] gives them.
+    given: Vec<String>,
+    /// The same, with ours in the place of other tools'.
     names: Vec<String>,
 }
 
@@ -81,10 +84,12 @@ impl<'a> Header<'a> {
         for (content, line) in text.split_inclusive('\n').zip(1..).take(MOST_TITLE_LINES) {
             for delimiter in DELIMITERS {
                 let cells = reader(content, delimiter).records().next().and_then(Result::ok);
-                let names = Vec::from_iter(cells.iter().flatten().map(plain_name));
+                let given = Vec::from_iter(cells.iter().flatten().map(plain_name));
+                let names = with_our_names(with_cutlass_names(given.clone()));
                 let count = known.iter().filter(|known| names.iter().any(|n| n == *known)).count();
                 if count > best.0 {
-                    best = (count, Some(Self { delimiter, line, text: &text[start..], names }));
+                    best =
+                        (count, Some(Self { delimiter, line, text: &text[start..], given, names }));
                 }
             }
             start += content.len();
@@ -131,10 +136,15 @@ impl<'a> Header<'a> {
         }
     }
 
+    /// The index and the name of each column that is not read.
+    pub(super) fn unread(&self) -> Vec<(usize, &str)> {
+        let (known, names) = (known_names(), self.names.iter().map(String::as_str));
+        names.enumerate().filter(|(_, name)| !known.contains(name)).collect()
+    }
+
     fn unknown(&self) -> Vec<String> {
-        let known = known_names();
-        let is_unknown = |name: &&String| !name.is_empty() && !known.contains(&name.as_str());
-        self.names.iter().filter(is_unknown).map(|name| shortened(name)).collect()
+        let named = self.unread().into_iter().filter(|(_, name)| !name.is_empty());
+        named.map(|(_, name)| shortened(name)).collect()
     }
 
     pub(super) fn missing(&self, name: &str) -> Error {
@@ -144,16 +154,12 @@ impl<'a> Header<'a> {
         Error::input(format!("the header has no column `{name}`{hint}"))
     }
 
-    /// Other tools add columns of their own, but a misspelt `batch` must not pass in silence.
+    /// Other tools add columns of their own.
     pub(super) fn ignored(&self) -> Option<String> {
-        let mut absent = known_names();
-        absent.retain(|name| !name.starts_with("time_") && !self.names.iter().any(|n| n == name));
-        let with_hint = |name: &String| match nearest(name, &absent) {
-            Some(near) => format!("`{name}` (did you mean `{near}`?)"),
-            None => format!("`{name}`"),
-        };
         let unknown = self.unknown();
-        let listed = Vec::from_iter(unknown.iter().take(MOST_LISTED_COLUMNS).map(with_hint));
+        let listed = Vec::from_iter(
+            unknown.iter().take(MOST_LISTED_COLUMNS).map(|name| format!("`{name}`")),
+        );
         let more = if unknown.len() > listed.len() { " and more" } else { "" };
         (!listed.is_empty()).then(|| format!("columns not read: {}{more}", listed.join(", ")))
     }
@@ -161,6 +167,6 @@ impl<'a> Header<'a> {
     /// Files that were joined end to end have the header again.
     pub(super) fn is_repeated_by(&self, cells: &StringRecord) -> bool {
         let is_same = |(cell, name): (&str, &String)| plain_name(cell) == *name;
-        cells.len() == self.names.len() && cells.iter().zip(&self.names).all(is_same)
+        cells.len() == self.names.len() && cells.iter().zip(&self.given).all(is_same)
     }
 }

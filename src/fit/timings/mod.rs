@@ -1,8 +1,10 @@
 //! Workloads with the times that someone measured, from a CSV file or from a program.
 
 mod header;
+mod names;
 mod number;
 mod table;
+mod unread;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;

@@ -4,6 +4,7 @@ use csv::StringRecord;
 
 use super::header::{Column, Columns, Header, reader, shortened};
 use super::number::Notation;
+use super::unread::{Unread, too_many_cells};
 use super::{Timing, check_time};
 use crate::error::{Error, Result};
 use crate::op::{Op, Workload};
@@ -27,10 +28,13 @@ pub(super) fn read(text: &str) -> Result<(Vec<Timing>, Option<String>)> {
             break;
         }
     }
+    let fewest_cells = records(&table.header).flatten().map(|(_, cells)| cells.len()).min();
+    let mut unread = Unread::new(&table.header, &table.columns, fewest_cells.unwrap_or(0));
     let timing = |record: Result<(u64, StringRecord)>| {
         let (line, cells) = record?;
         let (workload, time) = table.row(&cells).map_err(|error| on_line(error, line))?;
-        Ok(Timing { workload, time, line: Some(line) })
+        let row = Timing { workload, time, line: Some(line) };
+        unread.check(&row, &cells).map(|()| row).map_err(|error| on_line(error, line))
     };
     Ok((records(&table.header).map(timing).collect::<Result<_>>()?, table.header.ignored()))
 }
@@ -75,8 +79,13 @@ fn cell(cells: &StringRecord, column: Column) -> &str {
     cells.get(column.index).unwrap_or_default().trim_matches(is_padding)
 }
 
-fn is_blank(cell: &str) -> bool {
+pub(super) fn is_blank(cell: &str) -> bool {
     BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
+}
+
+/// CUTLASS puts the layout after the type, as in `f16:row`.
+fn format_in(cell: &str) -> String {
+    cell.split_once(':').map_or(cell, |(format, _)| format).to_lowercase()
 }
 
 struct Table<'a> {
@@ -89,11 +98,7 @@ impl Table<'_> {
     fn row(&self, cells: &StringRecord) -> Result<(Workload, Seconds)> {
         let columns = &self.columns;
         if cells.iter().skip(columns.count).any(|extra| !extra.trim().is_empty()) {
-            return Err(Error::input(format!(
-                "has {} cells, and the header has {}; a number with a comma in it needs quotes",
-                cells.len(),
-                columns.count
-            )));
+            return Err(too_many_cells(cells, columns));
         }
         let text = |column: Column| match cell(cells, column) {
             text if text.len() <= MOST_CELL_BYTES => Ok(text),
@@ -106,9 +111,9 @@ impl Table<'_> {
             text => Ok(text),
         };
         let op: Op = required(columns.op)?.parse()?;
-        let mut keys = vec![("format", required(columns.format)?.to_lowercase())];
+        let mut keys = vec![("format", format_in(required(columns.format)?))];
         if let Some(act) = columns.act.map(text).transpose()?.filter(|act| !is_blank(act)) {
-            keys.push(("act", act.to_lowercase()));
+            keys.push(("act", format_in(act)));
         }
         for column in columns.keys.iter().filter(|column| !is_blank(cell(cells, **column))) {
             let value = self.value(column.name, text(*column)?);

@@ -1,9 +1,11 @@
 //! Takes runs into a baseline.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use super::{Baseline, Figure, Identity, Reviewed, case_key, is_steady};
 use crate::error::{Error, Result};
+use crate::file::{self, Turn};
 use crate::gate::roofs::{self, DRAM_PREFIX};
 use crate::gate::{CaseResult, Run, Verdict};
 use crate::timing::median;
@@ -26,6 +28,28 @@ impl Baseline {
     /// The same, and a case that missed only its prediction becomes a known miss, with its error.
     pub fn accept_with_misses(&mut self, runs: &[Run]) -> Result<Vec<String>> {
         self.take_in(runs, true)
+    }
+
+    /// Takes the runs into the file at `path` by `accept`, which is one of the two above. Other
+    /// processes that do the same wait their turn, so that none loses another's entries. Returns a
+    /// line for each change, and the file if it was written.
+    pub fn accept_into(
+        path: &Path,
+        runs: &[Run],
+        accept: fn(&mut Self, &[Run]) -> Result<Vec<String>>,
+    ) -> Result<(Vec<String>, Vec<PathBuf>)> {
+        let turn = (!file::is_stream(path)).then(|| Turn::beside(path)).transpose()?;
+        // A pipe cannot be read back, and `mktemp` leaves a file that holds nothing yet.
+        let has_old =
+            turn.is_some() && path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+        let before = has_old.then(|| Self::load(path)).transpose()?.unwrap_or_default();
+        let mut baseline = before.clone();
+        let changes = accept(&mut baseline, runs)?;
+        if baseline == before {
+            return Ok((changes, Vec::new()));
+        }
+        baseline.save(path)?;
+        Ok((changes, vec![path.to_owned()]))
     }
 
     fn take_in(&mut self, runs: &[Run], with_misses: bool) -> Result<Vec<String>> {

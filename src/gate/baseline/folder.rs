@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 use super::figure::DRIFT_TOLERANCE;
 use super::{Baseline, Identity};
 use crate::error::{Error, Result};
+use crate::file::Turn;
 use crate::gate::{Answer, CaseResult, Run};
 
 /// Of one device. More would not make a better median.
@@ -95,18 +96,24 @@ impl Baselines {
         Ok(devices.map(|folder| paths_in(&folder, &["json"])).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Removes them, as once they have been accepted.
-    pub fn remove_candidates(&self) -> Result<()> {
-        self.candidates()?.iter().try_for_each(|path| remove(path))
+    /// Removes these, as once they have been accepted. Those that were left since stay.
+    pub fn remove_candidates(&self, accepted: &[PathBuf]) -> Result<()> {
+        let mut own = accepted.iter().filter(|path| path.starts_with(&self.candidates));
+        own.try_for_each(|path| remove(path))
     }
 
     /// Takes the runs into their devices' files by `accept`, which is [`Baseline::accept`] or
     /// [`Baseline::accept_with_misses`]. Returns a line for each change, and the files that it wrote.
+    /// Other processes that do the same wait their turn.
     pub fn accept(
         &self,
         runs: &[Run],
         accept: fn(&mut Baseline, &[Run]) -> Result<Vec<String>>,
     ) -> Result<(Vec<String>, Vec<PathBuf>)> {
+        // Runs that cannot be accepted leave no folder behind.
+        accept(&mut Baseline::new(), runs)?;
+        make_folder(&self.folder)?;
+        let _turn = Turn::in_folder(&self.folder)?;
         self.load()?;
         let before = self.files()?;
         let (mut files, mut changes) = (before.clone(), Vec::new());
@@ -127,10 +134,7 @@ impl Baselines {
             changes.extend(accept(&mut files[at].1, &Vec::from_iter(runs.into_iter().cloned()))?);
         }
         files.retain(|file| !before.contains(file));
-        for (path, baseline) in &files {
-            make_folder(&self.folder)?;
-            baseline.save(path)?;
-        }
+        files.iter().try_for_each(|(path, baseline)| baseline.save(path))?;
         Ok((changes, files.into_iter().map(|(path, _)| path).collect()))
     }
 
@@ -179,7 +183,12 @@ fn make_folder(folder: &Path) -> Result<()> {
         .map_err(|error| Error::input(format!("{}: cannot be made: {error}", folder.display())))
 }
 
+/// Another process may have been first.
 fn remove(path: &Path) -> Result<()> {
-    fs::remove_file(path)
-        .map_err(|error| Error::input(format!("{}: cannot be removed: {error}", path.display())))
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::input(format!("{}: cannot be removed: {error}", path.display())))
+        }
+        _ => Ok(()),
+    }
 }

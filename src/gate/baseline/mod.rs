@@ -20,7 +20,7 @@ pub(crate) use roofs::RoofDrift;
 use super::CaseResult;
 use crate::device::DeviceState;
 use crate::error::{Error, Result};
-use crate::file::{self, ExactKeys};
+use crate::file::{self, ExactKeys, FileKind};
 
 const SCHEMA: u32 = 1;
 const HEADER: &str = "# What `rooftest check --baseline` holds each device to. `rooftest accept` \
@@ -105,7 +105,7 @@ impl Baseline {
 
     fn write(&self, path: &Path) -> Result<()> {
         let yaml = file::to_yaml(&BaselineFile { schema: SCHEMA, devices: self.devices.clone() })?;
-        file::write_whole(path, format!("{HEADER}{yaml}").as_bytes())
+        FileKind::Baseline.write(path, &format!("{HEADER}{yaml}"))
     }
 
     /// An entry that names no model stands for each that has none of its own.

@@ -70,7 +70,8 @@ impl<'a> Look<'a> {
             reviewed: trial.reviewed,
             known_miss: trial.known_miss,
             budget: trial.case.subject.budget().time,
-            unrun: unrun(trial, &roofs),
+            unrun: bound_without_kernel(trial, &roofs, false),
+            stood_in: bound_without_kernel(trial, &roofs, true),
             shortest_in_range: trial.shortest_in_range,
             disturbance: samples.main_disturbance(calibration.chain([trial.job])),
             limiting_term: limiting_term(trial, &fits).or_else(|| limiting_roof(trial, &roofs)),
@@ -79,12 +80,13 @@ impl<'a> Look<'a> {
     }
 }
 
-/// The bound of a step's operators that have no kernel.
-fn unrun(trial: &Trial, roofs: &MeasuredRoofs) -> Seconds {
+/// The bound of a step's operators that have no kernel, and that have a stand-in or lack one.
+fn bound_without_kernel(trial: &Trial, roofs: &MeasuredRoofs, has_stand_in: bool) -> Seconds {
     let bound = |one: &StepOperator| roofs.bound_of_counts(one.flops(), one.bytes(), Unit::FmaF32);
     let operators = trial.case.step().into_iter().flat_map(Step::operators);
-    let unrun = operators.filter(|one| one.workload().is_none());
-    Seconds::new(unrun.filter_map(bound).map(Seconds::get).sum())
+    let wanted = operators
+        .filter(|one| one.workload().is_none() && one.timed_as().is_some() == has_stand_in);
+    Seconds::new(wanted.filter_map(bound).map(Seconds::get).sum())
 }
 
 /// The term with the largest part of the prediction. In a step it is that of one operator.

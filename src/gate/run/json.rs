@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Outcome, Rules, Run, SCHEMA, Summary};
 use crate::device::DeviceState;
 use crate::error::{Error, Result};
-use crate::file;
+use crate::file::{self, FileKind};
 use crate::gate::baseline::FamilyDrift;
 use crate::gate::health::RoofHealth;
 use crate::gate::{Answer, CaseResult, Questions, RoofDrift, Verdict};
@@ -94,7 +94,7 @@ impl Run {
 
     fn write(&self, path: &Path) -> Result<()> {
         let json = serde_json::to_string_pretty(self).map_err(Error::input)?;
-        file::write_whole(path, (json + "\n").as_bytes())
+        FileKind::Run.write(path, &(json + "\n"))
     }
 }
 

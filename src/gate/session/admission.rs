@@ -93,11 +93,11 @@ impl Session<'_> {
     }
 
     fn check_fits(&self, case: &Case) -> Result<()> {
-        let memory = self.state.memory_bytes;
-        if let Some(step) = case.step().filter(|step| step.memory() > memory) {
+        let memory = self.state.memory();
+        if let Some(step) = case.step().filter(|step| step.memory() > memory.usable) {
             let (label, needed, id) = (step.label(), step.memory(), &self.state.id);
             return Err(Error::input(format!(
-                "`{label}` needs {needed} of memory, and {id} has {memory}"
+                "`{label}` needs {needed} of memory, which on {id} is more than {memory}"
             )));
         }
         case.subject.calls().iter().try_for_each(|(workload, _)| self.backend.check_fits(workload))
@@ -134,7 +134,7 @@ impl Session<'_> {
             }
             parts.push(Call { workload, calls, kernel, stored });
         }
-        if parts.is_empty() {
+        if case.step().is_some_and(|step| step.workloads().next().is_none()) {
             return Ok(Err(CaseResult::untimed(
                 case,
                 Verdict::Skipped,
@@ -249,7 +249,7 @@ fn job_of(case: &Case, calls: &[Call]) -> Job {
         return Job::Kernel(kernel, workload);
     };
     let mut indices = 0..;
-    let part_of = |one: &StepOperator| one.workload().and_then(|_| indices.next());
+    let part_of = |one: &StepOperator| one.timed_as().and_then(|_| indices.next());
     let parts: Vec<Option<usize>> = step.operators().iter().map(part_of).collect();
     Job::Step(StepJob {
         kernels: calls.iter().map(own).collect(),

@@ -25,7 +25,7 @@ fn accept_in(root: &TempDir) -> Vec<PathBuf> {
         baselines(root).candidates().unwrap().iter().map(|path| Run::load(path).unwrap()),
     );
     let (_, saved) = baselines(root).accept(&runs, Baseline::accept).unwrap();
-    baselines(root).remove_candidates().unwrap();
+    baselines(root).remove_candidates(&baselines(root).candidates().unwrap()).unwrap();
     saved
 }
 

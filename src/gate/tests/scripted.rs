@@ -69,6 +69,7 @@ impl Scripted {
             size: DeviceSize::Cpu,
             threads: Some(1),
             memory_bytes: Bytes::new(MEMORY_BYTES),
+            free_memory_bytes: None,
             settings: [("power_mode".to_owned(), "15W".to_owned())].into(),
             readings: Default::default(),
             warnings: Vec::new(),

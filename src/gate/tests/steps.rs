@@ -85,13 +85,24 @@ fn a_step_with_a_wrong_kernel_fails_untimed_and_names_it() {
 }
 
 /// The weights are 853,248 bytes, and the largest call's activations 8,000: 0.82135 MiB. The work
-/// without a kernel adds 7.6 us.
+/// without a kernel adds 7.6 us at least.
 #[rstest]
-#[case("time_budget_ms: 1.13, memory_budget_mib: 0.822", "pass: ")]
+#[case("memory_budget_mib: 0.822", "pass: ")]
+#[case("time_budget_ms: 900", "inconclusive: 1% of the step has no kernel and was not run")]
 #[case("time_budget_ms: 1.11", "fail: takes 1.13 ms, over its budget of 1.11 ms")]
 #[case("memory_budget_mib: 0.821", "fail: needs 861 kB of memory, 368 B over its budget")]
 fn a_step_fails_past_a_budget(#[case] keys: &str, #[case] finding: &str) {
     assert_says(check_step(&steady(), keys), finding);
+}
+
+#[rstest]
+#[case(1.13, "pass: ")]
+#[case(1.11, "fail: takes 1.12 ms")]
+fn a_step_that_ran_whole_is_held_to_its_budget(#[case] budget_ms: f64, #[case] finding: &str) {
+    let whole = Vec::from_iter(NETWORK.lines().filter(|line| !line.contains("counts"))).join("\n");
+    let suite = format!("{{ network: ours.yaml, shapes: false, time_budget_ms: {budget_ms} }}");
+    let run = check_suite(gate(), &steady(), &load(&suite, &whole).unwrap()).unwrap();
+    assert_says(&run.cases()[0], finding);
 }
 
 #[test]
@@ -194,7 +205,7 @@ fn a_step_that_cannot_fit_is_refused_before_anything_runs_unless_its_budget_fail
     };
     let error = check("").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Input);
-    assert_says(error, "and cpu has 100 MB");
+    assert_says(error, "more than the device's whole 100 MB");
     assert_eq!(check("memory_budget_mib: 90").unwrap().outcome(), Outcome::Failed);
     assert_eq!(check("memory_budget_mib: 900, measure: false").unwrap().outcome(), Outcome::Passed);
     assert_eq!(device.log.borrow().verified, 0);

@@ -1,10 +1,11 @@
 //! What a fitted profile says of one workload, and when it should not be believed.
 
 use super::Predictor;
-use crate::device::{Fitted, FittedFamily, keys};
+use crate::device::{Fitted, FittedFamily, FittedShape, keys};
 use crate::error::{Error, Result};
 use crate::model::Estimate;
 use crate::op::{Family, Matmul, Shape, Workload};
+use crate::units::Seconds;
 
 /// Each size may be in range while their product is not. Up to this factor that does little harm.
 const MOST_FLOPS_BEYOND: f64 = 2.0;
@@ -27,6 +28,17 @@ impl Fitted {
         else {
             return Ok(bound.with_prediction(None, [self.lacks(workload)]));
         };
+        let is_impossible =
+            |shape: &&FittedShape| shape.measured_s < spec.least_with_warm_caches(&shape.workload);
+        if let Some(FittedShape { workload, measured_s, .. }) =
+            family.shapes.iter().find(is_impossible)
+        {
+            let cause = format!(
+                "no prediction: the profile was fitted to impossible times, such as {measured_s} for \
+                 `{workload}`; mend the timings, and fit them again"
+            );
+            return Ok(bound.with_prediction(None, [cause]));
+        }
         let time = Predictor::new(spec, family).time(&timed);
         if !time.get().is_normal() {
             return Err(Error::input(format!("the profile's costs overflow for `{workload}`")));
@@ -38,12 +50,9 @@ impl Fitted {
             let (family, few) = (family.family, FittedFamily::FEW_SHAPES);
             format!("a rough prediction, as under {few} shapes of {family} were timed")
         });
-        let impossible = (time < bound.bound()).then(|| {
-            "the prediction beats the bound: the timings had their data in a cache, or the wrong \
-             device or unit of time"
-                .to_owned()
-        });
-        let warnings = [renamed, outside(family, &timed), few, impossible];
+        // Timings on warm caches can be faster, and a prediction is for data in main memory.
+        let time = Seconds::new(time.get().max(bound.bound().get()));
+        let warnings = [renamed, outside(family, &timed), few];
         Ok(bound.with_prediction(Some(time), warnings.into_iter().flatten()))
     }
 

@@ -13,7 +13,7 @@ pub(crate) use self::migration::migrate_kernels;
 use crate::device::schedule::REVISION;
 use crate::device::{DeviceState, Fitted, Spec};
 use crate::error::{Error, Result};
-use crate::file;
+use crate::file::{self, FileKind};
 
 const SCHEMA: u32 = 1;
 
@@ -89,7 +89,7 @@ impl Profile {
     }
 
     fn write(&self, path: &Path) -> Result<()> {
-        file::write_whole(path, file::to_yaml(self)?.as_bytes())
+        FileKind::Profile.write(path, &file::to_yaml(self)?)
     }
 
     /// The product's name.

@@ -62,7 +62,7 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
     Ok(Reading {
         generates: false,
         length: Length::AtMost(POSITIONS, model.positions),
-        tensor_names: TensorNames { prefix: "bert.", spare },
+        tensor_names: TensorNames { prefix: "bert.", spare, others: None },
         layers: Arc::new(model),
     })
 }

@@ -34,6 +34,7 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
     keys.fixed("head_dim", equal_heads(hidden, heads)?)?;
     fix_plain_attention(keys, heads.1, true)?;
     let inner = keys.size_or_null("n_inner", None)?.unwrap_or(4 * hidden.1);
+    keys.note_derived("n_inner", inner);
     keys.fixed("intermediate_size", inner)?;
     let model = Gpt2 {
         vocabulary: keys.size("vocab_size", 50_257)?,
@@ -47,7 +48,7 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
     Ok(Reading {
         generates: model.head.generates(),
         length: Length::AtMost(positions_key, positions),
-        tensor_names: TensorNames { prefix: "transformer.", spare: &[] },
+        tensor_names: TensorNames { prefix: "transformer.", spare: &[], others: None },
         layers: Arc::new(model),
     })
 }

@@ -9,6 +9,7 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::file::with_non_finite_quoted;
 
 /// Some sixty times the largest vocabulary. Two sizes multiply within 64 bits with room to spare.
 const MOST_SIZE: u64 = 1 << 24;
@@ -19,20 +20,37 @@ pub(super) struct Keys {
     /// By their names in lower case.
     values: BTreeMap<String, Value>,
     asked: RefCell<BTreeSet<&'static str>>,
+    /// The keys that the file lacks and that took a default, with that default if it is a size.
+    defaulted: RefCell<BTreeMap<&'static str, Option<u64>>>,
 }
 
 impl Keys {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let mut json = serde_json::Deserializer::from_str(text);
+        let text = with_non_finite_quoted(text);
+        let mut json = serde_json::Deserializer::from_str(&text);
         let values = (json.deserialize_map(Entries).and_then(|map| json.end().map(|()| map)))
             .map_err(|error| Error::input(format!("is not a config in JSON: {error}")))?;
-        Ok(Self { values, asked: RefCell::default() })
+        Ok(Self { values, asked: RefCell::default(), defaulted: RefCell::default() })
     }
 
     /// Null where the file says so, which is not always the same as leaving the key out.
     pub(super) fn raw(&self, key: &'static str) -> Option<&Value> {
         self.asked.borrow_mut().insert(key);
         self.values.get(key)
+    }
+
+    /// As [`Self::raw`], for a key that otherwise takes a default.
+    fn or_default(&self, key: &'static str, size: Option<u64>) -> Option<&Value> {
+        let value = self.raw(key);
+        if value.is_none() {
+            self.defaulted.borrow_mut().insert(key, size);
+        }
+        value
+    }
+
+    /// The size that this key came to if the file lacks it, where that follows from other keys.
+    pub(super) fn note_derived(&self, key: &'static str, size: u64) {
+        self.or_default(key, Some(size));
     }
 
     /// `None` for null too.
@@ -42,16 +60,18 @@ impl Keys {
 
     /// A whole number from 0.
     pub(super) fn count(&self, key: &'static str, default: u64) -> Result<u64> {
-        self.raw(key).map_or(Ok(default), |value| whole(key, value, 0, MOST_SIZE))
+        self.or_default(key, Some(default))
+            .map_or(Ok(default), |value| whole(key, value, 0, MOST_SIZE))
     }
 
     /// A whole number from 1.
     pub(super) fn size(&self, key: &'static str, default: u64) -> Result<u64> {
-        self.raw(key).map_or(Ok(default), |value| size(key, value))
+        self.or_default(key, Some(default)).map_or(Ok(default), |value| size(key, value))
     }
 
     pub(super) fn repeats(&self, key: &'static str, default: u64) -> Result<u64> {
-        self.raw(key).map_or(Ok(default), |value| whole(key, value, 1, MOST_REPEATS))
+        self.or_default(key, Some(default))
+            .map_or(Ok(default), |value| whole(key, value, 1, MOST_REPEATS))
     }
 
     /// A size for which null has a meaning. Positions and windows multiply nothing, so any will do.
@@ -83,7 +103,7 @@ impl Keys {
         default: Option<T>,
         read: impl Fn(&Value) -> Result<T>,
     ) -> Result<Option<T>> {
-        match self.raw(key) {
+        match self.or_default(key, None) {
             None => Ok(default),
             Some(Value::Null) => Ok(None),
             Some(value) => read(value).map(Some),
@@ -92,7 +112,7 @@ impl Keys {
 
     /// Null is off, so it is ambiguous only where the default is on.
     pub(super) fn switch(&self, key: &'static str, default: bool) -> Result<bool> {
-        match self.raw(key) {
+        match self.or_default(key, None) {
             None => Ok(default),
             Some(Value::Bool(switch)) => Ok(*switch),
             Some(Value::Null) if !default => Ok(false),
@@ -102,11 +122,13 @@ impl Keys {
 
     pub(super) fn text(&self, key: &'static str) -> Result<Option<&str>> {
         let text = |value| Value::as_str(value).ok_or_else(|| wrong(key, "text", value));
-        self.get(key).map(text).transpose()
+        self.or_default(key, None).filter(|value| !value.is_null()).map(text).transpose()
     }
 
     pub(super) fn texts(&self, key: &'static str) -> Result<Option<Vec<&str>>> {
-        let Some(value) = self.get(key) else { return Ok(None) };
+        let Some(value) = self.or_default(key, None).filter(|value| !value.is_null()) else {
+            return Ok(None);
+        };
         let texts = value.as_array().and_then(|all| all.iter().map(Value::as_str).collect());
         texts.map(Some).ok_or_else(|| wrong(key, "a list of names", value))
     }
@@ -147,9 +169,8 @@ impl Keys {
         all.filter(|(key, _)| !self.asked.borrow().contains(key))
     }
 
-    /// The keys that were asked for and took their defaults.
-    pub(super) fn omitted(&self) -> Vec<&'static str> {
-        self.asked.borrow().iter().copied().filter(|key| !self.values.contains_key(*key)).collect()
+    pub(super) fn defaulted(&self) -> BTreeMap<&'static str, Option<u64>> {
+        self.defaulted.borrow().clone()
     }
 }
 
@@ -158,7 +179,7 @@ pub(super) fn size(key: &str, value: &Value) -> Result<u64> {
 }
 
 /// Some tools quote their numbers, or write 4096.0.
-fn number(value: &Value) -> Option<f64> {
+pub(super) fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 

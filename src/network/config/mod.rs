@@ -6,10 +6,12 @@ mod encoder;
 mod gpt2;
 mod keys;
 mod llama;
+mod misnamed;
 mod parts;
 mod unhandled;
 mod vit;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use self::keys::Keys;
@@ -61,9 +63,10 @@ pub(super) fn read(text: &str, name: String) -> Result<Network> {
     })?;
     unhandled::refuse_own_code(&keys, model_type)?;
     let Reading { layers, generates, length, tensor_names } = reader(&keys, stem)?;
-    let format = stored_format(&keys)?;
+    let format = Ok(stored_format(&keys)?);
     unhandled::refuse_unhandled(&keys)?;
-    let mut warnings = unhandled::near_misses(&keys);
+    misnamed::refuse_misnamed(&keys)?;
+    let mut warnings = Vec::new();
     if keys.texts("architectures")?.unwrap_or_default().is_empty() {
         warnings.push(format!("`architectures` is missing, so it counts as {stem}{usual_class}"));
     }
@@ -71,15 +74,30 @@ pub(super) fn read(text: &str, name: String) -> Result<Network> {
     Ok(Network { outline, layers })
 }
 
+/// Some quantisers leave `config.json` as it was, so its type is not that of the weights.
+pub(super) fn quantised_beside(config: &Path) -> Option<Error> {
+    let names = ["hf_quant_config.json", "quantize_config.json", "quant_config.json"];
+    let name = names.iter().find(|name| config.with_file_name(name).is_file())?;
+    config.ends_with("config.json").then(|| {
+        Error::input(format!(
+            "the {name} beside its config says that the weights are quantised, and is not read; give \
+             their format or a plan"
+        ))
+    })
+}
+
 /// The library has renamed `torch_dtype` to `dtype`, which wins where a file has both.
 fn stored_format(keys: &Keys) -> Result<Format> {
     let given = [("dtype", keys.text("dtype")?), ("torch_dtype", keys.text("torch_dtype")?)];
     match given.into_iter().find_map(|(key, name)| Some((key, name?))) {
-        Some((key, name)) => {
-            name.trim_start_matches("torch.").parse().map_err(|error: Error| error.context(key))
-        }
+        Some((key, name)) => name.parse().map_err(|error: Error| error.context(key)),
         None => Ok(Format::F32),
     }
+}
+
+/// Training under PyTorch's FSDP2 leaves that before the class's name.
+fn unwrapped(class: &str) -> &str {
+    class.trim().trim_start_matches("FSDP").trim_start_matches("fsdp")
 }
 
 /// The head that `architectures` names, of those listed by the ends of their classes' names. The
@@ -88,13 +106,15 @@ fn head<Head: Copy>(keys: &Keys, stem: &str, heads: &[(&str, Head)]) -> Result<H
     let classes = Vec::from_iter(heads.iter().map(|(end, _)| format!("{stem}{end}")));
     match keys.texts("architectures")?.unwrap_or_default()[..] {
         [] => Ok(heads[0].1),
-        [given] => match classes.iter().position(|class| class.eq_ignore_ascii_case(given)) {
-            Some(index) => Ok(heads[index].1),
-            None => Err(Error::input(format!(
-                "`architectures` names `{given}`, which is not handled; this `model_type` has {}",
-                classes.join(", ")
-            ))),
-        },
+        [given] => {
+            match classes.iter().position(|class| class.eq_ignore_ascii_case(unwrapped(given))) {
+                Some(index) => Ok(heads[index].1),
+                None => Err(Error::input(format!(
+                    "`architectures` names `{given}`, which is not handled; this `model_type` has {}",
+                    classes.join(", ")
+                ))),
+            }
+        }
         ref several => {
             Err(Error::input(format!("`architectures` names {} classes; keep one", several.len())))
         }

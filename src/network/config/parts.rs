@@ -60,10 +60,9 @@ impl Activation {
     }
 }
 
-/// Work without a kernel that reads each element, spends `flops` on it and writes it.
+/// Reads each element, spends `flops` on an exponential or a tanh of it, and writes it.
 pub(super) fn in_place(trace: &mut Trace<'_>, name: &str, flops: u64, elements: u64) -> Result<()> {
-    let layer = (name, OperatorKind::Elementwise);
-    trace.counted(layer, product(&[flops, elements])?, product(&[2, elements])?)
+    trace.transcendental(name, flops, elements, product(&[2, elements])?)
 }
 
 /// The width of a head where the heads share the hidden size.
@@ -88,7 +87,11 @@ pub(super) fn labels(keys: &Keys) -> Result<u64> {
             Err(Error::input(format!("`num_labels` is {count}, and `id2label` has {named}")))
         }
         (None, Some(0)) => Err(Error::input("`id2label` is empty")),
-        (count, named) => Ok(count.or(named).unwrap_or(USUAL_LABELS)),
+        (count, named) => {
+            let labels = count.or(named).unwrap_or(USUAL_LABELS);
+            keys.note_derived("num_labels", labels);
+            Ok(labels)
+        }
     }
 }
 

@@ -95,21 +95,3 @@ pub(super) fn refuse_own_code(keys: &Keys, model_type: &str) -> Result<()> {
     }
     Ok(())
 }
-
-/// An extra key is no error, but one that is nearly an omitted key leaves that at its default.
-pub(super) fn near_misses(keys: &Keys) -> Vec<String> {
-    const MOST_EDITS: usize = 2;
-    // Short keys, such as `n_ctx` and `n_embd`, are near each other without being typing errors.
-    const LEAST_CHARS: usize = 8;
-    let omitted = keys.omitted();
-    let warning = |(key, _): (&str, _)| {
-        let is_near = |name: &&&str| {
-            name.len() >= LEAST_CHARS
-                && name.len().abs_diff(key.len()) <= MOST_EDITS
-                && strsim::osa_distance(key, name) <= MOST_EDITS
-        };
-        Some(format!("`{key}` is not read; did you mean `{}`?", omitted.iter().find(is_near)?))
-    };
-    // The library's own notes start with an underscore.
-    keys.unread().filter(|(key, _)| !key.starts_with('_')).filter_map(warning).collect()
-}

@@ -54,7 +54,7 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
     Ok(Reading {
         generates: false,
         length: Length::Fixed(patches + 1),
-        tensor_names: TensorNames { prefix: "vit.", spare: &["pooler.dense.weight"] },
+        tensor_names: TensorNames { prefix: "vit.", spare: &["pooler.dense.weight"], others: None },
         layers: Arc::new(Vit { encoder, channels, axes, qkv_bias, classifies, outputs }),
     })
 }

@@ -96,6 +96,7 @@ impl Kernel {
                 let formats @ [_, act] = [format, own.act.unwrap_or(format.default_act())];
                 let stored = sparse_bytes(&Workload::new(Shape::Spmm(shape), format, act)?)?;
                 trace.weights.add(shape.nonzeros(), stored.get())?;
+                trace.weights.formats.insert(format);
                 trace.kernel(layer(OperatorKind::Linear), Shape::Spmm(shape), formats, |_| {
                     Some(stored)
                 })
@@ -168,8 +169,10 @@ impl Pool {
             return Err(Error::input("the pool's `kernel` is larger than its padded input"));
         }
         let flops = product(&[outputs, down.kernel, across.kernel])?;
-        let moved = sum([product(&[planes, down.size, across.size])?, outputs])?;
-        trace.counted((name, OperatorKind::Pooling), flops, moved)
+        let live =
+            trace.act_bytes(1, sum([product(&[planes, down.size, across.size])?, outputs])?)?;
+        let moved = sum([product(&[planes, down.touched(), across.touched()])?, outputs])?;
+        trace.streamed((name, OperatorKind::Pooling), flops, trace.act_bytes(1, moved)?, live)
     }
 }
 
@@ -184,7 +187,7 @@ impl Counts {
         if flops == 0 && bytes == 0 {
             return Err(Error::input("its `counts` are all zero"));
         }
-        let work = Work::Counted(Flops::new(flops), Bytes::new(bytes));
+        let work = Work::Counted(Flops::new(flops), Bytes::new(bytes), None);
         trace.record(name, OperatorKind::Other, work, live)
     }
 }

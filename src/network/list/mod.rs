@@ -128,7 +128,7 @@ pub(super) fn read(text: &str, file_name: String, origin: &str) -> Result<Networ
     };
     let outline = Outline {
         name: name.map_or(file_name, |name| name.0),
-        format: format.unwrap_or(Format::F32),
+        format: Ok(format.unwrap_or(Format::F32)),
         generates: layers
             .any(|body| matches!(body, Body::Kernel(one) if one.workload.keeps_cache())),
         length,

@@ -8,7 +8,7 @@ use crate::network::operator::Work;
 use crate::network::weights::Matrix;
 use crate::network::{OperatorKind, product, sum, too_large};
 use crate::op::{Attention, Conv2d, Elementwise, Matmul, Norm, Op, Shape, Workload};
-use crate::units::{Bytes, Flops};
+use crate::units::Bytes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Bias {
@@ -70,6 +70,25 @@ impl Trace<'_> {
         self.matmul(layer, shape, matrix, None)
     }
 
+    /// An expert's `rows` of the `all_rows` that a router could send it.
+    pub(crate) fn multiply_routed(
+        &mut self,
+        name: &str,
+        [rows, all_rows]: [u64; 2],
+        matrix: Matrix,
+    ) -> Result<()> {
+        let product_of = |m| {
+            let shape = Matmul { vector: m == 1, ..Matmul::gemm(m, matrix.rows, matrix.cols) };
+            Workload::new(Shape::Matmul(shape), matrix.format(), matrix.format().default_act())
+        };
+        let (own, pooled) = (product_of(rows)?, product_of(all_rows)?);
+        // Memory must hold the routing that sends this expert every token.
+        let live =
+            pooled.footprint().get() - all_but_first_input(&pooled).unwrap_or_default().get();
+        let work = if rows == all_rows { Work::Kernel(own) } else { Work::Routed { own, pooled } };
+        self.record(name, OperatorKind::Linear, work, live)
+    }
+
     pub(crate) fn matmul(
         &mut self,
         layer: (&str, OperatorKind),
@@ -113,8 +132,8 @@ impl Trace<'_> {
     pub(crate) fn lookup(&mut self, name: &str, table: Matrix, count: u64) -> Result<()> {
         let read = table.format().matrix_bytes(count.min(table.rows), table.cols);
         let written = self.act_bytes(count, table.cols)?;
-        let bytes = Bytes::new(sum([read.ok_or_else(too_large)?.get(), written])?);
-        self.record(name, OperatorKind::Embedding, Work::Counted(Flops::new(0), bytes), written)
+        let bytes = sum([read.ok_or_else(too_large)?.get(), written])?;
+        self.streamed((name, OperatorKind::Embedding), 0, bytes, written)
     }
 
     /// `op` is `layernorm` or `rmsnorm`.
@@ -160,9 +179,8 @@ impl Trace<'_> {
             let [cache, fresh] = [format, act].map(|format| LayerCache::new(&shape, format));
             let [read, written] = [fresh, cache].map(|side| side.bytes(shape.q_len));
             let (read, written) = read.zip(written).ok_or_else(too_large)?;
-            let work =
-                Work::Counted(Flops::new(0), read.checked_add(written).ok_or_else(too_large)?);
-            self.record("kv_cache_write", OperatorKind::Cache, work, read.get())?;
+            let bytes = sum([read.get(), written.get()])?;
+            self.streamed(("kv_cache_write", OperatorKind::Cache), 0, bytes, read.get())?;
             self.cache.add(cache);
         }
         let shape = Shape::Attention(simplest(shape));

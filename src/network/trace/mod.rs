@@ -11,7 +11,7 @@ use super::weights::{TensorNames, Weights};
 use super::{Logits, OperatorKind, Phase, Setting, Step, StepOperator, product, sum, too_large};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::op::{Shape, Workload};
+use crate::op::{Elementwise, Op, Shape, Workload};
 use crate::units::{Bytes, Flops};
 
 pub(super) use layers::{Bias, Formats};
@@ -97,7 +97,38 @@ impl<'a> Trace<'a> {
         elements: u64,
     ) -> Result<()> {
         let bytes = self.act_bytes(1, elements)?;
-        self.record(name, kind, Work::Counted(Flops::new(flops), Bytes::new(bytes)), bytes)
+        self.streamed((name, kind), flops, bytes, bytes)
+    }
+
+    /// A simple pass over so many bytes. An `add` that moves as many stands in for it.
+    pub(super) fn streamed(
+        &mut self,
+        (name, kind): (&str, OperatorKind),
+        flops: u64,
+        bytes: u64,
+        live: u64,
+    ) -> Result<()> {
+        let stand_in = self.stand_in(Op::Add, bytes.div_ceil(self.act_bytes(1, 3)?))?;
+        self.record(name, kind, Work::Counted(Flops::new(flops), Bytes::new(bytes), stand_in), live)
+    }
+
+    /// An exponential or a tanh of so many elements, which moves `moved` of them. A `gelu` stands in for it.
+    pub(super) fn transcendental(
+        &mut self,
+        name: &str,
+        flops_each: u64,
+        elements: u64,
+        moved: u64,
+    ) -> Result<()> {
+        let (flops, bytes) = (product(&[flops_each, elements])?, self.act_bytes(1, moved)?);
+        let stand_in = self.stand_in(Op::Gelu, elements)?;
+        let work = Work::Counted(Flops::new(flops), Bytes::new(bytes), stand_in);
+        self.record(name, OperatorKind::Elementwise, work, bytes)
+    }
+
+    fn stand_in(&self, op: Op, elements: u64) -> Result<Option<Workload>> {
+        let (shape, act) = (Shape::Elementwise(Elementwise::of(op, elements)), self.choices.act);
+        Workload::new(shape, act, act).map(Some)
     }
 
     /// `live` is the size of its inputs and output that are activations.
@@ -108,7 +139,7 @@ impl<'a> Trace<'a> {
         work: Work,
         live: u64,
     ) -> Result<()> {
-        if self.calls.len().max(self.weights.matrix_count()) >= MOST_CALLS {
+        if self.calls.len() >= MOST_CALLS || self.weights.matrix_count() > MOST_CALLS {
             return Err(Error::input(format!(
                 "a step is over the limit of {MOST_CALLS} calls, or as many weight matrices"
             )));
@@ -154,6 +185,7 @@ impl<'a> Trace<'a> {
             operators: self.operators,
             calls: self.calls,
             cache: self.cache,
+            weight_formats: self.weights.formats,
             warnings,
         })
     }

@@ -3,7 +3,7 @@
 mod pattern;
 mod sparsity;
 
-use super::operator::{Expected, Operand, Operator, product, summation_error};
+use super::operator::{Expected, Operand, Operator, product, rows_bytes, summation_error};
 use crate::error::{Error, Result};
 use crate::format::{Format, Tensor};
 pub(crate) use pattern::Csr;
@@ -41,6 +41,21 @@ impl Spmm {
         let log_unused = m * (-(nonzeros / m / k).min(1.0)).ln_1p();
         -k * log_unused.exp_m1()
     }
+
+    /// So many are named in all but one placing in a million, by Bernstein's inequality. A bound
+    /// from the average would be beaten by half of all matrices.
+    fn fewest_used_rows(&self) -> u64 {
+        const RISK: f64 = 1e-6;
+        let (mean, nonzeros) = (self.used_rows(), self.nonzeros());
+        // At most the mean count of rows that go unnamed, and that of non-zeros which share a row.
+        let variance = (self.k as f64 - mean).min(nonzeros as f64 - mean);
+        if variance < RISK {
+            return mean.round() as u64;
+        }
+        let third = -RISK.ln() / 3.0;
+        let shortfall = third + (third * third + 6.0 * third * variance).sqrt();
+        ((mean - shortfall).ceil() as u64).max(nonzeros.div_ceil(self.m))
+    }
 }
 
 impl Operator for Spmm {
@@ -73,7 +88,7 @@ impl Operator for Spmm {
     }
 
     fn untouched_bytes(&self, _format: Format, act: Format) -> u64 {
-        (self.k - self.used_rows().round() as u64) * act.row_code_bytes(self.n)
+        rows_bytes(act, self.k - self.fewest_used_rows(), self.n)
     }
 
     fn keys(&self) -> Vec<(&'static str, u64)> {

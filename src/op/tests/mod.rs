@@ -2,6 +2,7 @@
 
 mod attention_faults;
 mod conv2d_faults;
+mod lower_bound;
 mod references;
 mod touched;
 mod verifier;

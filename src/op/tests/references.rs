@@ -95,7 +95,8 @@ fn spmm_touches_only_the_rows_of_b_that_its_columns_name() {
         let columns = crate::op::Spmm::new(20, 100, 50_000, sparsity).csr().columns;
         let named = std::collections::BTreeSet::from_iter(&columns).len();
         let counted = (8 * columns.len() + 4 * 21 + 400 * named + 400 * 20) as f64;
-        assert_abs_diff_eq!(workload.touched().get() as f64, counted, epsilon = 0.02 * counted);
+        let share = workload.touched().get() as f64 / counted;
+        assert!((0.9..=1.0).contains(&share), "{text}: {share}");
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use self::operators::Operators;
 pub(crate) use self::roofs::Roofs;
 use crate::device::{DeviceState, Spec};
 use crate::error::Result;
-use crate::file;
+use crate::file::FileKind;
 use crate::gate::{CaseResult, Run};
 use crate::model::Profile;
 use crate::network::Step;
@@ -140,7 +140,7 @@ impl Page {
 
     /// Writes the page, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write_whole(path.as_ref(), self.to_string().as_bytes())
+        FileKind::Html.write(path.as_ref(), &self.to_string())
     }
 
     /// A step that was measured shares the roofline of its run.

@@ -23,6 +23,7 @@ pub(crate) struct Operators {
     fits: Option<bool>,
     bound_s: Option<Seconds>,
     predicted_s: Option<Seconds>,
+    partial: bool,
     tokens_per_s: Option<f64>,
     rows: Vec<Row>,
     kinds: Vec<KindShare>,
@@ -70,11 +71,16 @@ impl Operators {
             (row.limit, row.share) = (Some(times.limit()), Some(times.share()));
         }
         counted.notes.extend(estimate.operator_warnings());
+        counted.notes.extend(estimate.meanings());
+        counted
+            .notes
+            .extend(estimate.memory().map(|memory| format!("Memory is held to {memory}.")));
         Self {
             device_memory_bytes: estimate.device_memory(),
             fits: estimate.fits(),
             bound_s: Some(estimate.bound()),
             predicted_s: estimate.predicted(),
+            partial: estimate.is_partial(),
             tokens_per_s: estimate.tokens_per_second(),
             kinds: estimate.kinds(),
             ..counted

@@ -3,21 +3,18 @@
 //! No link is resolved: in a Hugging Face cache each file is a link to a blob with no name of use.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::stored::unreadable;
+use super::read_header;
 use crate::error::{Error, Result};
-use crate::file;
+use crate::file::{self, listed, names_in};
 
 const SUFFIX: &str = ".safetensors";
 const INDEX_SUFFIX: &str = ".safetensors.index.json";
 /// Some ten times the index of a model with a hundred thousand tensors.
 const MAX_INDEX_BYTES: u64 = 128 << 20;
-/// A message lists no more files than this.
-const MAX_LISTED: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -30,13 +27,7 @@ pub(super) struct Found {
 
 pub(super) fn files(path: &Path) -> Result<Found> {
     file::check_is_local(path)?;
-    if path.join("snapshots").is_dir() {
-        in_folder(&snapshot(path)?)
-    } else if path.is_dir() {
-        in_folder(path)
-    } else {
-        in_file(path)
-    }
+    if path.is_dir() { in_folder(&file::model_folder(path)?) } else { in_file(path) }
 }
 
 fn in_file(path: &Path) -> Result<Found> {
@@ -60,7 +51,7 @@ fn in_index(path: &Path) -> Result<Found> {
     if text.starts_with("version https://git-lfs") {
         return Err(refuse("is a Git LFS pointer, not the index; run `git lfs pull`".into()));
     }
-    let Index { weight_map } = serde_json::from_str(&text)
+    let Index { weight_map } = serde_json::from_str(&file::with_non_finite_quoted(&text))
         .map_err(|error| refuse(format!("is not a safetensors index: {error}")))?;
     let weight_map = weight_map.ok_or_else(|| {
         refuse("has no `weight_map`, so it is not an index; give the model's folder".into())
@@ -74,21 +65,46 @@ fn in_index(path: &Path) -> Result<Found> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let promised = Vec::from_iter(weight_map.into_iter().map(|(name, at)| (name, folder.join(at))));
     let files = BTreeSet::from_iter(promised.iter().map(|(_, shard)| shard.clone()));
-    let (files, index) = (files.into_iter().collect(), Some(path.into()));
+    let (files, index) = (Vec::from_iter(files), Some(path.into()));
+    if files.iter().any(|shard| !shard.exists())
+        && let Some(files) = in_place_of(&files, folder, &promised)
+    {
+        let stale = format!(
+            "{} names shards that are not there; the folder's other files hold all of its tensors, and \
+             were read instead",
+            path.display()
+        );
+        return Ok(Found { files, index, promised: Vec::new(), warnings: vec![stale] });
+    }
     Ok(Found { files, index, promised, warnings: Vec::new() })
 }
 
-/// The revision that `main` names in a model's cache folder, or else the only one.
-fn snapshot(model: &Path) -> Result<PathBuf> {
-    let snapshots = model.join("snapshots");
-    let revisions = names_in(&snapshots)?;
-    let main = fs::read_to_string(model.join("refs/main")).unwrap_or_default();
-    let cause = match (revisions.iter().find(|one| *one == main.trim()), &revisions[..]) {
-        (Some(revision), _) | (None, [revision]) => return Ok(snapshots.join(revision)),
-        (None, []) => "is empty; download the model again".to_owned(),
-        (None, _) => format!("has several revisions; give one of {}", listed(&revisions)),
+/// An index may be left from an earlier build of the model. This is the folder's one other file or
+/// full set of shards that holds every tensor which the index names.
+fn in_place_of(
+    indexed: &[PathBuf],
+    folder: &Path,
+    promised: &[(String, PathBuf)],
+) -> Option<Vec<PathBuf>> {
+    let names = names_in(&Path::new(".").join(folder)).ok()?;
+    let mut sets = BTreeMap::<_, Vec<PathBuf>>::new();
+    for name in names.iter().filter(|name| name.to_lowercase().ends_with(SUFFIX)) {
+        sets.entry(shard_of(name).unwrap_or((name, 1))).or_default().push(folder.join(name));
+    }
+    let holds_all = |files: &[PathBuf]| {
+        let Ok(tensors) = files.iter().map(|file| read_header(file)).collect::<Result<Vec<_>>>()
+        else {
+            return false;
+        };
+        let held = BTreeSet::from_iter(tensors.iter().flatten().map(|tensor| &tensor.name));
+        promised.iter().all(|(name, _)| held.contains(name))
     };
-    Err(Error::input(cause).context(snapshots.display()))
+    let mut whole = sets.into_iter().filter(|((_, count), files)| {
+        files.len() == *count
+            && !files.iter().any(|file| indexed.contains(file))
+            && holds_all(files)
+    });
+    whole.next().filter(|_| whole.next().is_none()).map(|(_, files)| files)
 }
 
 fn in_folder(folder: &Path) -> Result<Found> {
@@ -124,21 +140,4 @@ fn in_folder(folder: &Path) -> Result<Found> {
 fn shard_of(name: &str) -> Option<(&str, usize)> {
     let (first, count) = name.strip_suffix(SUFFIX)?.rsplit_once("-of-")?;
     Some((first.rsplit_once('-')?.0, count.parse().ok()?))
-}
-
-/// Sorted, and without hidden files such as the `._model.safetensors` that macOS leaves.
-fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-    let names = fs::read_dir(folder).and_then(|all| all.map(|entry| entry.map(name)).collect());
-    let mut names: Vec<_> = names.map_err(|error| unreadable(error).context(folder.display()))?;
-    names.retain(|name| !name.starts_with('.'));
-    names.sort();
-    Ok(names)
-}
-
-fn listed(names: &[String]) -> String {
-    match names.split_at_checked(MAX_LISTED) {
-        Some((first, [_, ..])) => format!("{}, ...", first.join(", ")),
-        _ => names.join(", "),
-    }
 }

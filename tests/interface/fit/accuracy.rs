@@ -42,8 +42,9 @@ fn a_slow_region_that_no_term_explains_is_learnt() {
 #[rstest]
 fn wrong_rows_are_listed_first_and_lose_their_say(#[values(1, 2, 3, 4)] seed: u64) {
     let fault = |index| [(17, 10.0), (40, 0.1), (71, 10.0)].into_iter().find(|one| one.0 == index);
-    let rows =
-        scaled(invented_rows(Op::Gemm, 100, seed), |index| fault(index).map_or(1.0, |one| one.1));
+    // Ten times slower throughout, so that the fast row does not beat the datasheet and is not refused.
+    let factor = |index| 10.0 * fault(index).map_or(1.0, |one| one.1);
+    let rows = scaled(invented_rows(Op::Gemm, 100, seed), factor);
     let sound = (0..rows.len()).filter(|index| fault(*index).is_none());
     let without = fit(sound.map(|index| rows[index].clone()).collect());
     let with = fit(rows.clone());
@@ -54,7 +55,7 @@ fn wrong_rows_are_listed_first_and_lose_their_say(#[values(1, 2, 3, 4)] seed: u6
             .map(|fit| fit.profile().estimate(shape, None).unwrap().predicted().unwrap());
         assert_relative_eq!(with / without, 1.0, epsilon = 0.02);
         // At the invented device's sharp ridge, a fit of sound rows alone is 19% off.
-        assert_relative_eq!(with / invented_time(shape), 1.0, epsilon = 0.25);
+        assert_relative_eq!(with / invented_time(shape) / 10.0, 1.0, epsilon = 0.25);
     }
 }
 
@@ -109,19 +110,35 @@ fn a_few_rows_are_enough_for_a_rough_profile() {
 }
 
 #[rstest]
-#[case(1e-3, "the datasheet bound of t4 is beaten by 30 rows")]
-#[case(1e3, "no row comes near the datasheet bound")]
-fn a_wrong_unit_of_time_is_noticed(#[case] factor: f64, #[case] warning: &str) {
+#[case(1e-3, "30 rows beat the datasheet bound of t4")]
+#[case(1e3, "no row of gemm in f32 comes within 200 times")]
+fn a_wrong_unit_of_time_is_refused(#[case] factor: f64, #[case] cause: &str) {
     let rows = invented_rows(Op::Gemm, 30, 1);
     assert_eq!(fit(rows.clone()).warnings().count(), 0);
-    assert_warns(fit(scaled(rows, |_| factor)).warnings(), warning);
+    let wrong = Timings::new(scaled(rows.clone(), |_| factor)).unwrap();
+    let as_test = Fit::tested_on(&spec(), &Timings::new(rows).unwrap(), &wrong);
+    for message in [Fit::new(&spec(), &wrong), as_test].map(|fit| fit.unwrap_err().to_string()) {
+        assert!(message.contains(cause) && message.contains("`gemm:m="), "{message}");
+    }
+}
+
+/// The 3 MB take 9.4 us from a T4's main memory, and fit in its 4 MiB of cache. 300 MB do not.
+#[test]
+fn only_a_cache_excuses_a_row_that_beats_the_bound() {
+    let row = |n: u32, time_s| (workload(&format!("add:n={n}")), Seconds::new(time_s));
+    let cached = fit(vec![row(250_000, 5e-6)]);
+    assert_warns(cached.warnings(), "warm caches");
+    let estimate = cached.profile().estimate(&workload("add:n=250000"), None).unwrap();
+    assert_eq!(estimate.predicted(), Some(estimate.bound()));
+    assert!(Fit::new(&spec(), &Timings::new([row(25_000_000, 500e-6)]).unwrap()).is_err());
 }
 
 #[test]
 fn times_that_no_kernel_would_give_are_noticed() {
     let rows = invented_rows(Op::Gemm, 30, 1);
-    let flat = rows.iter().map(|(shape, _)| (shape.clone(), Seconds::new(0.1))).collect();
-    assert_warns(fit(flat).warnings(), "every shape of gemm in f32 has the same time");
+    let flat = Timings::new(rows.iter().map(|(shape, _)| (shape.clone(), Seconds::new(0.1))));
+    let message = Fit::new(&spec(), &flat.unwrap()).unwrap_err().to_string();
+    assert!(message.contains("did not wait for the device"), "{message}");
     let repeated = |factor| fit([rows.clone(), scaled(rows[..4].to_vec(), |_| factor)].concat());
     assert_eq!(repeated(1.9).warnings().count(), 0);
     assert_warns(repeated(2.1).warnings(), "the repeats of 4 shapes differ over 2-fold");
@@ -141,8 +158,8 @@ fn a_test_that_proves_little_says_so() {
 
 #[test]
 fn the_ends_of_all_ranges_give_finite_errors() {
-    let shapes = ["m=1,n=1,k=1", "m=2000000,n=2000000,k=2000000", "m=1,n=1,k=1000000000000000000"];
-    for times_s in [[1e-9, 1e-9, 1e-9], [86_400.0, 1e-9, 86_400.0]] {
+    let shapes = ["m=1,n=1,k=1", "m=300000,n=300000,k=300000", "m=1,n=1,k=1000000000000000"];
+    for times_s in [[1e-9, 86_400.0, 30_000.0], [86_400.0, 7_000.0, 86_400.0]] {
         let rows = shapes.iter().zip(times_s);
         let fit = fit(rows
             .map(|(keys, s)| (workload(&format!("gemm:{keys}")), Seconds::new(s)))

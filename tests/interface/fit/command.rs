@@ -52,14 +52,31 @@ fn its_profile_serves_predict_and_model() {
 
 #[test]
 fn without_a_test_file_it_cross_validates_every_row() {
-    let report = json_beside(&csv(30, 1), "fit f.yaml --device jetson-orin-nano-8gb --mode 7w");
+    let report = json_beside(&csv(30, 1), "fit f.yaml --device jetson-agx-orin-64gb --mode maxn");
     assert_eq!(
         (&report["test"]["method"], &report["test"]["rows"]),
         (&json!("cross_validation"), &json!(30))
     );
-    assert_eq!(report["device"]["mode"], "7W");
+    assert_eq!(report["device"]["mode"], "MAXN");
     let text = stdout_beside(csv(30, 1).as_bytes(), "fit f.yaml --device t4");
     assert!(text.contains("bound: median error") && text.contains("worst rows"), "{text}");
+}
+
+#[test]
+fn impossible_rows_are_named_and_no_profile_is_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.csv"), csv(9, 1) + "gemm,f32,4096,4096,4096,0.02\n").unwrap();
+    let output = rooftest()
+        .args("fit a.csv --device t4 -o p.yaml".split(' '))
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(2) && message.contains("line 11: `gemm:m=4096"),
+        "{message}"
+    );
+    assert!(!folder.path().join("p.yaml").exists());
 }
 
 #[rstest]

@@ -56,6 +56,12 @@ fn rows_of(text: &str) -> Vec<String> {
 #[case::joined(
     "op,format,n,k,time_us\ngemv,f16,128,64,2.732\n\u{feff}op,format,n,k,time_us\ngemv,f16,4096,64,1250.5"
 )]
+#[case::torch(
+    "Operator,dtype,n,k,latency_us\ngemv,torch.float16,128,64,2.732\ngemv,torch.half,4096,64,1250.5"
+)]
+#[case::a_delimiter_after_each_row(
+    "op,format,n,k,time_us,iters\ngemv,f16,128,64,2.732,100,\ngemv,f16,4096,64,1250.5,100,"
+)]
 fn every_way_of_saving_reads_alike(#[case] text: &str) {
     let right = ["gemv:n=128,k=64,format=f16 2.732", "gemv:n=4096,k=64,format=f16 1250.500"];
     assert_eq!(rows_of(text), right);
@@ -76,10 +82,27 @@ fn each_row_takes_the_keys_of_its_own_operator() {
 }
 
 #[test]
-fn a_column_that_is_not_read_is_named() {
-    let timings = load("op,format,m,n,k,bacth,gpu,time_us\ngemm,f16,1,2,3,8,t4,9").unwrap();
-    let fit = Fit::new(&spec(), &timings).unwrap();
-    assert_warns(fit.warnings(), "columns not read: `bacth` (did you mean `batch`?), `gpu`");
+fn a_column_that_changes_no_work_is_only_named() {
+    let text = "op,format,m,n,k,gpu,run,batch_size,time_us\ngemm,f16,1,2,3,t4,1,1,9\ngemm,f16,1,2,3,t4,5,1,90";
+    let fit = Fit::new(&spec(), &load(text).unwrap()).unwrap();
+    assert_warns(fit.warnings(), "columns not read: `gpu`, `run`, `batch_size`");
+}
+
+#[rstest]
+#[case("op,format,m,n,k,batch_count,time_us\ngemm,f16,8,16,32,256,280")]
+#[case(
+    "Problem,OperationKind,Operation,m,n,k,A,B,C,batch_count,cta_m,Runtime,GFLOPs
+     1,gemm,cutlass_tensorop,8,16,32,f16:row,f16:column,f16:column,256,128,0.28,7.5"
+)]
+fn other_tools_names_are_read(#[case] text: &str) {
+    assert_eq!(rows_of(text), ["gemm:m=8,n=16,k=32,batch=256,format=f16 280.000"]);
+}
+
+#[test]
+fn a_file_in_a_windows_code_page_is_refused_with_the_way_to_save_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, b"op;format;n;Time (\xb5s)\r\nadd;f16;1;2,5\r\n").unwrap();
+    assert!(Timings::load(&file).unwrap_err().to_string().contains("CSV UTF-8"));
 }
 
 #[rstest]
@@ -117,6 +140,20 @@ fn a_column_that_is_not_read_is_named() {
     "op,format,n,time_us,note\nadd,f16,1,2,\"hot\nadd,f16,2,3,",
     "line 2: a quote is not closed"
 )]
+#[case(
+    "op,format,m,n,k,bacth,time_us\ngemm,f16,1,2,3,8,9",
+    "line 2: the column `bacth` is 8, and seems to give `batch`"
+)]
+#[case("op,format,m,n,k,Batch Size,time_us\ngemm,f16,1,2,3,8,9", "the column `batch_size` is 8")]
+#[case(
+    "op,format,heads,q_len,head_dim,mask_type,time_us\nattention,f16,1,2,3,causal,9",
+    "the column `mask_type`"
+)]
+#[case(
+    "op,format,n,copies,time_us\nadd,f16,1,1,2\nadd,f16,1,64,90",
+    "the column `copies`, which is not read"
+)]
+#[case("op,format,n,time_us,note\nadd,f16,1,549,\nadd,f16,2,3,412,", "line 3: has 6 cells")]
 fn a_bad_file_is_refused_with_its_line_and_cause(#[case] text: &str, #[case] cause: &str) {
     let message = load(text).unwrap_err().to_string();
     assert!(message.contains("t.csv: ") && message.contains(cause), "{message}");
@@ -126,7 +163,8 @@ proptest::proptest! {
     #[test]
     fn no_row_panics(row in "(add|spmm|#|\"|é)?,(f16)?(,[-+0-9.,eE%\"' é\n]{0,6}){3,6}") {
         if let Ok(timings) = load(&format!("op,format,n,m,k,sparsity,time_us\n{row}")) {
-            Fit::new(&spec(), &timings).unwrap();
+            let fit = Fit::new(&spec(), &timings).map_err(|error| error.kind());
+            assert!(matches!(fit, Ok(_) | Err(rooftest::ErrorKind::Input)));
         }
     }
 }

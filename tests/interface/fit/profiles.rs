@@ -1,9 +1,7 @@
 //! What a fitted profile predicts, when it warns, and its file.
 
 use approx::assert_relative_eq;
-use rooftest::{
-    Estimate, Fit, Format, Network, Op, Phase, Profile, Seconds, Setting, Spec, Timings,
-};
+use rooftest::{Estimate, Fit, Format, Network, Op, Phase, Profile, Setting, Spec, Timings};
 use rstest::rstest;
 
 use super::{assert_warns, fit, invented_rows, invented_time, spec};
@@ -52,9 +50,10 @@ fn a_doubtful_fit_is_still_doubted_where_it_predicts() {
     assert_eq!(estimate(&profile_of(Op::Add), text).warnings().count(), 0);
     let few = fit(invented_rows(Op::Add, 19, 1));
     assert_warns(estimate(few.profile(), text).warnings(), "under 20 shapes of add in f32");
-    let in_wrong_unit = |(shape, time): super::Row| (shape, Seconds::new(time.get() / 1e3));
-    let fast = fit(invented_rows(Op::Add, 30, 1).into_iter().map(in_wrong_unit).collect());
-    assert_warns(estimate(fast.profile(), text).warnings(), "the prediction beats the bound");
+    let in_wrong_unit = |file: String| file.replacen("measured_s: ", "measured_s: 1e-9 #", 1);
+    let stored = estimate(&reloaded(&profile_of(Op::Add), in_wrong_unit).unwrap(), text);
+    assert_eq!(stored.predicted(), None);
+    assert_warns(stored.warnings(), "fitted to impossible times");
 }
 
 #[test]
@@ -85,7 +84,7 @@ fn a_step_counts_untimed_operators_at_their_bound_while_they_are_the_lesser_part
     };
     let right_s: f64 = step.operators().iter().zip(estimate.operators()).map(time_s).sum();
     assert_relative_eq!(estimate.predicted().unwrap().get(), right_s, max_relative = 0.15);
-    assert!(estimate.to_string().contains("Operators without timings count at their bound"));
+    assert!(estimate.is_partial() && estimate.to_string().contains("hold it to no budget"));
     assert_eq!(profile_of(Op::Add).estimate_step(&step, None).unwrap().predicted(), None);
 }
 
@@ -93,6 +92,7 @@ fn a_step_counts_untimed_operators_at_their_bound_while_they_are_the_lesser_part
 fn the_file_keeps_everything_and_the_power_mode_too() {
     let spec = Spec::named("jetson-orin-nano-8gb").unwrap().with_mode("7W").unwrap();
     let rows = Op::ALL.iter().flat_map(|op| invented_rows(*op, 5, 1));
+    let rows = rows.map(|(shape, time)| (shape, rooftest::Seconds::new(20.0 * time.get())));
     let fit = Fit::new(&spec, &Timings::new(rows).unwrap()).unwrap();
     let profile = reloaded(fit.profile(), |text| text).unwrap();
     assert_eq!(&profile, fit.profile());

@@ -44,8 +44,8 @@ fn a_datasheet_gives_a_bound_and_whether_it_fits() {
 }
 
 #[rstest]
-// Three sums of 2 us and 12,000 bytes at 10 GB/s, and a pool of 20,004 bytes at 20 GB/s.
-#[case("add", Some(3.0 * 3.2e-6 + 20_004.0 / 20e9))]
+// Three sums of 2 us and 12,000 bytes at 10 GB/s, and one more that moves the pool's 20,004 bytes.
+#[case("add", Some(3.0 * 3.2e-6 + 2e-6 + 20_004.0 / 10e9))]
 #[case("gelu", None)]
 fn a_profile_predicts_only_if_it_has_every_kernel(#[case] op: &str, #[case] seconds: Option<f64>) {
     let folder = tempfile::TempDir::new().unwrap();
@@ -63,6 +63,40 @@ fn a_profile_predicts_only_if_it_has_every_kernel(#[case] op: &str, #[case] seco
         let share = report["operators"][0]["share"].as_f64().unwrap();
         assert_relative_eq!(share, 9.6e-6 / seconds, max_relative = 1e-9);
     }
+}
+
+/// Beside 1.202 ms of sums, 200,000 bytes take 10 us at their bound and 22 us as a sum.
+#[rstest]
+#[case("pool: {channels: 1, h: 1, w: 49999}", Some("whole"))]
+#[case("pool: {channels: 1, h: 1, w: 999999}", Some("partial"))]
+#[case("counts: {flops: 0, reads: 50000, writes: 0}", Some("partial"))]
+#[case("counts: {flops: 0, reads: 7000000, writes: 0}", None)]
+fn a_prediction_says_whose_it_is_and_whether_it_covers_the_step(
+    #[case] rest: &str,
+    #[case] covers: Option<&str>,
+) {
+    let network = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
+    let layers = format!("{{name: a, workload: 'add:n=1000000'}}, {{name: b, {rest}}}");
+    fs::write(&network, format!("{{schema: 1, layers: [{layers}]}}")).unwrap();
+    let arguments = format!("model {} --profile f.yaml --threads 1", network.path().display());
+    let report = json_beside(PROFILE, &arguments);
+    assert_eq!(
+        (report["prediction_covers"].as_str(), report["predicted_s"].is_null()),
+        (covers, covers.is_none())
+    );
+    assert_eq!(report["prediction_of"].as_str(), covers.map(|_| "rooftest_kernels"));
+    let text = stdout_beside(PROFILE.as_bytes(), &arguments);
+    assert_eq!(text.contains("partial"), covers == Some("partial"), "{text}");
+    assert_eq!(text.contains("rooftest's own kernels"), covers.is_some(), "{text}");
+}
+
+#[test]
+fn a_calibrated_device_offers_only_the_memory_that_it_had_free() {
+    let profile = PROFILE.replace("settings:", "free_memory_bytes: 400000000, settings:");
+    let report = json_beside(&profile, "model gpt2 --profile f.yaml");
+    let figures =
+        ["fits", "device_memory_bytes", "device_total_memory_bytes"].map(|key| &report[key]);
+    assert_eq!(figures, [&json!(false), &json!(400_000_000), &json!(8_000_000_000_u64)]);
 }
 
 #[test]

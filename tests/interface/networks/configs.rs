@@ -78,6 +78,8 @@ fn what_changes_the_arithmetic_and_is_not_handled_is_refused_by_name(
 #[case("llama", r#""hidden_size": 0"#, "net.json: `hidden_size` must be a whole number from 1")]
 #[case("llama", r#""hidden_size": -64"#, "not -64")]
 #[case("llama", r#""hidden_size": 64.5"#, "not 64.5")]
+#[case("llama", r#""hidden_size": Infinity"#, "`hidden_size` must be a whole number")]
+#[case("llama", r#""vocab_size": NaN"#, "`vocab_size` must be a whole number")]
 #[case("llama", r#""hidden_size": null"#, "not null")]
 #[case("llama", r#""vocab_size": 18446744073709551615"#, "from 1 to 16777216")]
 #[case("llama", r#""num_hidden_layers": 1000000000"#, "from 1 to 4096")]
@@ -129,6 +131,15 @@ fn what_is_no_config_is_refused(#[case] text: &str, #[case] cause: &str) {
 #[case("gpt2", r#""n_ctx": 1024, "n_inner": null, "add_cross_attention": false"#)]
 #[case("bert", r#""position_embedding_type": "absolute", "id2label": {"0": "a"}"#)]
 #[case("gpt2", r#""sequence_bias": [[[1], -2.0]], "_vocab_size": 7, "attention_bias": true"#)]
+#[case(
+    "llama",
+    r#""time_step_limit": [0.0, Infinity], "low": -Infinity, "loss": NaN, "note": "NaN""#
+)]
+#[case(
+    "llama",
+    r#""n_layers": 32, "kv_channels": 128, "max_sequence_length": 9, "pad_token_id": 5"#
+)]
+#[case("bert", r#""label2id": {"head": 3}, "layer_norm_eps": 1e-12, "pooler_size_per_head": 128, "pooler_num_fc_layers": 3"#)]
 fn harmless_keys_change_nothing(#[case] model_type: &str, #[case] keys: &str) {
     assert_eq!(counted(model_type, keys), counted(model_type, ""));
 }
@@ -144,13 +155,92 @@ fn the_stored_type_is_the_default_format(#[case] keys: &str, #[case] format: For
 }
 
 #[test]
-fn a_guess_or_a_near_miss_is_a_warning() {
-    let step = counted("llama", r#""num_key_value_head": 8"#);
-    let expected = [
-        "`num_key_value_head` is not read; did you mean `num_key_value_heads`?",
-        "`architectures` is missing, so it counts as LlamaForCausalLM",
-    ];
-    assert_eq!(Vec::from_iter(step.warnings()), expected);
+fn a_guess_is_a_warning() {
+    let expected = ["`architectures` is missing, so it counts as LlamaForCausalLM"];
+    assert_eq!(Vec::from_iter(counted("llama", "").warnings()), expected);
+}
+
+#[rstest]
+#[case("qwen2", r#""num_hidden_layer": 24"#, "num_hidden_layer", "num_hidden_layers")]
+#[case("llama", r#""num_key_value_head": 8"#, "num_key_value_head", "num_key_value_heads")]
+#[case("llama", r#""hiddenSize": 5120"#, "hiddensize", "hidden_size")]
+#[case("llama", r#""tie_word_embedding": true"#, "tie_word_embedding", "tie_word_embeddings")]
+#[case("llama", r#""torch_dytpe": "float16""#, "torch_dytpe", "torch_dtype")]
+#[case("llama", r#""dim": 5120"#, "dim", "hidden_size")]
+#[case("llama", r#""hidden_size": 5120, "hidden_dim": 13824"#, "hidden_dim", "intermediate_size")]
+#[case("llama", r#""n_layers": "40""#, "n_layers", "num_hidden_layers")]
+#[case("llama", r#""n_heads": 40"#, "n_heads", "num_attention_heads")]
+#[case("mistral", r#""n_kv_heads": 4"#, "n_kv_heads", "num_key_value_heads")]
+#[case("qwen3", r#""kv_channels": 64"#, "kv_channels", "head_dim")]
+#[case("llama", r#""llama.block_count": 40"#, "llama.block_count", "num_hidden_layers")]
+#[case("llama", r#""params": {"vocab_size": 9}"#, "params.vocab_size", "vocab_size")]
+#[case("gpt2", r#""n_embed": 1024"#, "n_embed", "n_embd")]
+#[case("bert", r#""d_ff": 1024"#, "d_ff", "intermediate_size")]
+#[case("vit", r#""img_size": 384"#, "img_size", "image_size")]
+#[case("vit", r#""num_classes": 1000"#, "num_classes", "num_labels")]
+fn no_key_takes_its_default_while_another_seems_to_give_it(
+    #[case] model_type: &str,
+    #[case] keys: &str,
+    #[case] given: &str,
+    #[case] meant: &str,
+) {
+    assert_refused(config(model_type, keys), Setting::new(), &format!("`{given}` is "));
+    assert_refused(config(model_type, keys), Setting::new(), &format!("did you mean `{meant}`?"));
+}
+
+#[rstest]
+#[case(
+    r#""rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}"#,
+    131_072
+)]
+#[case(r#""rope_parameters": {"rope_type": "yarn", "factor": 2}"#, 65_536)]
+#[case(r#""rope_scaling": {"type": "linear", "factor": 2}"#, 65_536)]
+#[case(
+    r#""rope_scaling": {"type": "yarn", "factor": 8, "original_max_position_embeddings": 4096}"#,
+    32_768
+)]
+#[case(r#""rope_scaling": {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 8192}"#, 32_768)]
+fn scaled_positions_reach_further(#[case] keys: &str, #[case] most: u64) {
+    let network = config("qwen2", keys).unwrap();
+    let warns = |context| {
+        let step = network.step(&Setting::new().context(context)).unwrap();
+        step.warnings().any(|warning| warning.contains("max_position_embeddings"))
+    };
+    assert_eq!([warns(most), warns(most + 1)], [false, true]);
+}
+
+#[rstest]
+fn a_class_that_fsdp_wrapped_keeps_its_head(
+    #[values("ForCausalLM", "ForSequenceClassification")] head: &str,
+) {
+    let [wrapped, plain] = ["FSDP", ""]
+        .map(|prefix| counted("qwen2", &format!(r#""architectures": ["{prefix}Qwen2{head}"]"#)));
+    assert_eq!(wrapped, plain);
+}
+
+#[test]
+fn a_cache_folder_gives_the_revision_that_main_names() {
+    let root = TempDir::new().unwrap();
+    let model = root.path().join("models--owner--tiny");
+    for (path, text) in [
+        ("snapshots/aaa/config.json", r#"{"model_type": "bert"}"#),
+        ("snapshots/bbb/config.json", r#"{"model_type": "gpt2"}"#),
+        ("refs/main", "bbb\n"),
+    ] {
+        fs::create_dir_all(model.join(path).parent().unwrap()).unwrap();
+        fs::write(model.join(path), text).unwrap();
+    }
+    let step = Network::load(&model).unwrap().step(&Setting::new()).unwrap();
+    assert_eq!((step.network(), step.params()), ("tiny", 124_439_808));
+}
+
+#[test]
+fn the_stored_type_is_not_believed_beside_a_quantisers_file() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("config.json"), r#"{"model_type": "llama"}"#).unwrap();
+    fs::write(folder.path().join("hf_quant_config.json"), "{}").unwrap();
+    assert_refused(Network::load(&folder), Setting::new(), "hf_quant_config.json");
+    assert!(Network::load(&folder).unwrap().step(&Setting::new().format(Format::Fp8E4m3)).is_ok());
 }
 
 #[test]

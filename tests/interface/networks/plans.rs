@@ -22,6 +22,8 @@ fn distilgpt2() -> rooftest::Result<Network> {
 #[rstest]
 #[case(DISTILGPT2.to_owned())]
 #[case(DISTILGPT2.replace("transformer.", ""))]
+#[case(DISTILGPT2.replace("transformer.", "_orig_mod.transformer."))]
+#[case(DISTILGPT2.replace("transformer.", "module.transformer.").replace(".mlp.", "._orig_mod.mlp."))]
 #[case(format!("{DISTILGPT2}  lm_head.weight: q8_0\n"))]
 fn each_matrix_takes_its_scheme(#[case] plan: String) {
     let step = distilgpt2().unwrap().step(&under(&plan)).unwrap();
@@ -102,4 +104,24 @@ fn the_spare_heads_of_a_bert_checkpoint_are_warnings() {
     let attention = "attention.self.query attention.self.key attention.self.value";
     let inner = [attention, "attention.output.dense intermediate.dense output.dense"];
     assert_eq!(warnings("bert", "", outer, "bert.encoder.layer.0.", &inner), 2);
+}
+
+/// 90 rows of 32 weights in q8_0, and 1,120 values in f16.
+#[test]
+fn one_entry_serves_all_the_experts_of_a_stack() {
+    let keys = r#""vocab_size": 12, "hidden_size": 32, "intermediate_size": 8, "num_hidden_layers": 1,
+        "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8, "num_local_experts": 2"#;
+    let inner = "self_attn.q_proj.weight: q8_0, self_attn.k_proj.weight: q8_0, self_attn.v_proj.weight: q8_0, \
+        self_attn.o_proj.weight: f16, mlp.gate.weight: q8_0, mlp.experts.gate_up_proj: q8_0, mlp.experts.down_proj: f16";
+    let inner = inner.replace(", ", ", model.layers.0.");
+    let outer = "model.embed_tokens.weight: q8_0, lm_head.weight: q8_0";
+    let plan = under(&format!("{{schema: 1, layers: {{{outer}, model.layers.0.{inner}}}}}"));
+    assert_eq!(config("mixtral", keys).unwrap().step(&plan).unwrap().weight_bytes().get(), 5300);
+}
+
+#[test]
+fn a_tensor_named_as_yamls_merge_key_is_quoted() {
+    let plan: Plan = "{schema: 1, layers: {'<<': q8_0}}".parse().unwrap();
+    assert_eq!(plan.to_string(), "schema: 1\nlayers:\n  '<<': q8_0\n");
+    assert_eq!(plan.to_string().parse(), Ok(plan));
 }

@@ -76,6 +76,78 @@ fn weights_and_cache_must_both_fit(#[case] format: Format, #[case] batch: u64, #
     assert_eq!(spec("memory_gib: 8").estimate_step(&step).fits(), Some(fits));
 }
 
+/// `nvidia-smi` shows 15,360 MiB on a T4, and `tegrastats` 7,620 on an Orin Nano, of which Linux has a part.
+#[rstest]
+#[case("t4", "llama-3-8b", Format::F16, 4096, false)]
+#[case("t4", "llama-3-8b", Format::Q8_0, 4096, true)]
+#[case("jetson-orin-nano-8gb", "llama-3-8b", Format::Q8_0, 256, false)]
+#[case("jetson-orin-nano-8gb", "mistral-7b", Format::Q8_0, 256, false)]
+#[case("jetson-orin-nano-8gb", "llama-3-8b", Format::Q4_0, 4096, true)]
+fn a_step_fits_only_in_what_a_process_can_get(
+    #[case] device: &str,
+    #[case] network: &str,
+    #[case] format: Format,
+    #[case] context: u64,
+    #[case] fits: bool,
+) {
+    let step = step(network, Setting::new().context(context).format(format));
+    let estimate = Spec::named(device).unwrap().estimate_step(&step);
+    assert_eq!(estimate.fits(), Some(fits));
+    assert!(estimate.to_string().contains("allowed for the system and the runtime"));
+}
+
+#[test]
+fn every_catalog_device_has_less_than_its_name_says_and_a_spec_file_can_say_so() {
+    assert!(
+        Spec::catalog().iter().all(|spec| spec.usable_memory().unwrap() < spec.memory().unwrap())
+    );
+    let own = spec("memory_gib: 8, reported_memory_mib: 7000, memory_allowance_mib: 500");
+    assert_eq!(own.usable_memory().unwrap().get(), 6500 << 20);
+}
+
+/// Four tokens may all choose the same two experts, and then read no more weights than one token.
+#[test]
+fn a_mixture_is_bounded_by_its_fastest_routing() {
+    let (t4, setting) = (Spec::named("t4").unwrap(), Setting::new().context(1));
+    let [one, four] =
+        [1, 4].map(|batch| t4.estimate_step(&step("mixtral-8x7b", setting.clone().batch(batch))));
+    assert_relative_eq!(four.bound().get(), one.bound().get(), max_relative = 0.01);
+    assert_relative_eq!(
+        four.step().bytes().get() as f64,
+        one.step().bytes().get() as f64,
+        max_relative = 0.01
+    );
+    // What is predicted and run is the slowest, with all eight.
+    assert_eq!(super::operator(four.step(), "experts.w2").calls(), 32 * 8);
+}
+
+#[test]
+fn a_pool_reads_only_the_pixels_under_its_windows() {
+    let network = list("{name: a, pool: {channels: 1, h: 8, w: 8, kernel: 1, stride: 4}}");
+    assert_eq!(network.unwrap().step(&Setting::new()).unwrap().bytes().get(), 4 * (4 + 4));
+}
+
+#[test]
+fn the_heading_names_every_format_that_runs() {
+    let network = list(
+        "{name: a, workload: 'gemv:n=32,k=32,format=q4_0'}, {name: b, workload: 'gemv:n=32,k=32'}",
+    );
+    let text = network.unwrap().step(&Setting::new()).unwrap().to_string();
+    assert!(
+        text.starts_with("net: batch 1, f32 and q4_0 weights, f32 and f16 activations\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_step_may_have_exactly_the_most_calls_and_matrices() {
+    let most = "{name: a, repeat: 400, layers: [{name: b, repeat: 500, workload: 'gemv:n=1,k=1'}]}";
+    let step = list(most).unwrap().step(&Setting::new()).unwrap();
+    assert_eq!(step.operators()[0].calls(), 200_000);
+    let more = list(&format!("{most}, {{name: c, workload: 'add:n=1'}}"));
+    super::assert_refused(more, Setting::new(), "limit of 200000 calls");
+}
+
 #[test]
 fn images_pass_as_samples_and_not_as_tokens() {
     let estimate = spec("").estimate_step(&step("vit-base", Setting::new().batch(4)));

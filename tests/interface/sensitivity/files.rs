@@ -57,6 +57,30 @@ fn an_index_and_a_folder_read_as_one_file_does() {
     assert!(part.warnings().any(|warning| warning.contains("one of 2 shards")));
 }
 
+#[rstest]
+#[case(&["model-00001-of-00001.safetensors"], true)]
+#[case(&["weights.safetensors"], true)]
+#[case(&["m-1-of-4.safetensors", "m-2-of-4.safetensors", "m-3-of-4.safetensors", "m-4-of-4.safetensors"], true)]
+#[case(&["m-1-of-3.safetensors", "m-2-of-3.safetensors"], false)]
+fn a_stale_index_gives_way_only_to_files_that_hold_all_its_tensors(
+    #[case] names: &[&str],
+    #[case] is_read: bool,
+) {
+    let folder = TempDir::new().unwrap();
+    write_shards(folder.path());
+    SHARDS.iter().for_each(|shard| fs::remove_file(folder.path().join(shard)).unwrap());
+    write(&folder, "adapter.safetensors", file_of(&decoder()[..1]));
+    for (name, tensors) in names.iter().zip(decoder().chunks(4 / names.len())) {
+        write(&folder, name, file_of(tensors));
+    }
+    if !is_read {
+        return assert_refused(run(&folder), SHARDS[0]);
+    }
+    let found = run(&folder).unwrap();
+    assert_eq!(found.layers(), analyse(&decoder()).layers());
+    assert!(found.warnings().any(|warning| warning.contains("names shards that are not there")));
+}
+
 #[cfg(unix)]
 #[test]
 fn a_hugging_face_cache_is_read_through_its_links() {

@@ -33,7 +33,7 @@ fn masks_and_counters_are_kept_and_counted() {
 #[case(0.001, "q8_0")]
 #[case(0.00001, "f32")]
 fn a_layer_gets_the_fewest_bits_under_the_threshold(#[case] threshold: f64, #[case] name: &str) {
-    assert_eq!(recommended(&[random("w", &[64, 64])], |a| a.threshold(threshold)), [name]);
+    assert_eq!(recommended(&[random("0.mlp.w", &[64, 64])], |a| a.threshold(threshold)), [name]);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn fragile_layers_keep_8_bits(#[case] name: &str, #[case] shape: &[usize]) {
 #[case("wte.weight", 64, "fp8_e5m2,fp8_e4m3,int8", "int8")]
 #[case::padding_makes_f16_smaller("wte.weight", 9, "q8_0,f16", "f16")]
 #[case::padding_outgrows_the_layer("wte.weight", 8, "q8_0,int8", "int8")]
-#[case::not_protected("up.weight", 64, "q8_0,int8,fp8_e5m2", "fp8_e5m2")]
+#[case::not_protected("0.mlp.up.weight", 64, "q8_0,int8,fp8_e5m2", "fp8_e5m2")]
 fn a_protected_layer_gets_the_least_error_of_its_width(
     #[case] name: &str,
     #[case] cols: usize,

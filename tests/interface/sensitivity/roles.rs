@@ -177,3 +177,30 @@ fn only_inner_layers_go_under_8_bits() {
         ["q8_0", "q4_0", "q8_0", "q4_0"].map(|name| Some(scheme(name)))
     );
 }
+
+/// Each model's last tensor gives its output, under a name that says nothing of it.
+#[rstest]
+#[case::outside_the_blocks(&[("blocks.0.a.weight", 64), ("blocks.1.a.weight", 64), ("readout.weight", 40)], 1)]
+#[case::sequential(&[("0.weight", 64), ("2.weight", 64), ("4.weight", 64)], 1)]
+#[case::last_block(&[("model.0.cv.weight", 64), ("model.1.cv.weight", 64), ("model.2.cv2.0.weight", 40)], 1)]
+#[case::list_of_heads(&[("layers.0.mlp.up.weight", 64), ("outputs.0.to.weight", 40), ("outputs.1.to.weight", 40)], 2)]
+#[case::unnumbered(&[("fc1.weight", 64), ("fc2.weight", 40)], 2)]
+#[case::beside_a_table(&[("embed_tokens.weight", 50), ("layers.0.mlp.up.weight", 64), ("z.weight", 56)], 2)]
+fn without_a_known_head_each_candidate_keeps_8_bits(
+    #[case] model: &[(&str, usize)],
+    #[case] kept: usize,
+) {
+    let plan =
+        analyse(&Vec::from_iter(model.iter().map(|(name, rows)| random(name, &[*rows, 64]))))
+            .plan();
+    assert_eq!(plan.scheme(model[model.len() - 1].0), Some(scheme("q8_0")));
+    assert_eq!(plan.layers().filter(|(_, own)| *own == scheme("q8_0")).count(), kept, "{plan}");
+}
+
+#[rstest]
+fn a_matrix_that_is_stored_as_inputs_by_outputs_has_its_blocks_along_the_inputs(
+    #[values("dense.kernel", "params/dense/kernel", "visual.proj")] name: &str,
+) {
+    let found = serde_json::to_value(analyse(&[random(name, &[64, 10])])).unwrap();
+    assert_eq!([&found["layers"][0]["rows"], &found["layers"][0]["cols"]], [10, 64]);
+}

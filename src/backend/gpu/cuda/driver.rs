@@ -125,6 +125,7 @@ impl Cuda {
             },
             threads: None,
             memory_bytes: Bytes::new(result::mem_get_info().doing("to size its memory")?.1 as u64),
+            free_memory_bytes: None,
             settings: settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             readings: BTreeMap::new(),
             warnings: Vec::new(),

@@ -121,6 +121,7 @@ pub(super) fn describe(
         },
         threads: None,
         memory_bytes: Bytes::new(read(ffi::CL_DEVICE_GLOBAL_MEM_SIZE)?),
+        free_memory_bytes: None,
         settings,
         readings: BTreeMap::new(),
         warnings: Vec::new(),

@@ -26,8 +26,6 @@ pub struct Arguments {
     misses: bool,
 }
 
-type Accept = fn(&mut Baseline, &[Run]) -> rooftest::Result<Vec<String>>;
-
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let baselines = environment::baselines();
     let paths =
@@ -38,12 +36,11 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         ));
     }
     let runs = paths.iter().map(Run::load).collect::<rooftest::Result<Vec<_>>>()?;
-    let accept: Accept =
-        if arguments.misses { Baseline::accept_with_misses } else { Baseline::accept };
+    let accept = if arguments.misses { Baseline::accept_with_misses } else { Baseline::accept };
     let (changes, saved) = match &arguments.output {
         Some(path) => {
             check_is_no_input(path, "baseline", "-o", &paths)?;
-            accept_into(path, &runs, accept)?
+            Baseline::accept_into(path, &runs, accept)?
         }
         None => baselines.accept(&runs, accept)?,
     };
@@ -51,7 +48,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let has_misses =
         !arguments.misses && changes.iter().any(|line| line.contains(" is left out: "));
     if arguments.runs.is_empty() && !has_misses {
-        baselines.remove_candidates()?;
+        baselines.remove_candidates(&paths)?;
     }
     let place = arguments.output.as_deref().unwrap_or(Path::new(Baselines::FOLDER));
     let end = match saved.is_empty() {
@@ -61,20 +58,6 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     };
     output.print(&json!({ "changes": changes }), by_device(&changes) + &end)?;
     Ok(Exit::Passed)
-}
-
-/// Returns the changes, and the file if it was written.
-fn accept_into(path: &Path, runs: &[Run], accept: Accept) -> Result<(Vec<String>, Vec<PathBuf>)> {
-    // A pipe cannot be read back, and `mktemp` leaves a file that holds nothing yet.
-    let has_old = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
-    let before = has_old.then(|| Baseline::load(path)).transpose()?.unwrap_or_default();
-    let mut baseline = before.clone();
-    let changes = accept(&mut baseline, runs)?;
-    if baseline == before {
-        return Ok((changes, Vec::new()));
-    }
-    baseline.save(path)?;
-    Ok((changes, vec![path.to_owned()]))
 }
 
 /// Each change begins with its device, whose name is long and is given once.

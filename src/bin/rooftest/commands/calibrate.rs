@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::Gate;
+use rooftest::{FileKind, Gate};
 
 use super::live::Live;
 use crate::exit::{Exit, Result};
@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    rooftest::check_destination(&arguments.output)?;
+    FileKind::Profile.check_destination(&arguments.output)?;
     let profile = with_bar(arguments.live.gate()?, Gate::calibrate)?;
     profile.save(&arguments.output)?;
     output.print(&profile, format_args!("{profile}Saved as {}", arguments.output.display()))?;

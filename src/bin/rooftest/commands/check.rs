@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Baseline, Baselines, Fleet, Gate, Profile, Report, Run, Suite, Workload};
+use rooftest::{Baseline, Baselines, FileKind, Fleet, Gate, Profile, Report, Run, Suite, Workload};
 
 use super::destination::{Html, check_is_no_input};
 use super::environment::{self, variable};
@@ -156,10 +156,11 @@ impl Arguments {
             ("--markdown", &self.markdown),
             ("--samples", &self.samples),
         ];
-        for (flag, path) in results {
+        let kinds = [FileKind::Junit, FileKind::Markdown, FileKind::Samples];
+        for ((flag, path), kind) in results.into_iter().zip(kinds) {
             let Some(path) = path else { continue };
-            rooftest::check_destination(path)?;
             check_is_no_input(path, "results", flag, inputs())?;
+            kind.check_destination(path)?;
         }
         self.html.check_differs_from(&results)?;
         self.html.check(inputs())

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rooftest::{Page, Report};
+use rooftest::{FileKind, Page, Report};
 
 use crate::exit::{Failure, Result};
 use crate::output::note;
@@ -19,8 +19,8 @@ impl Html {
     /// `inputs` are the files that the command reads.
     pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let Some(path) = &self.html else { return Ok(()) };
-        rooftest::check_destination(path)?;
-        check_is_no_input(path, "page", "--html", inputs)
+        check_is_no_input(path, "page", "--html", inputs)?;
+        Ok(FileKind::Html.check_destination(path)?)
     }
 
     /// Refuses two outputs in one file. `others` are the command's other outputs, by their flags.
@@ -67,7 +67,7 @@ pub fn check_is_no_input<'a>(
 }
 
 /// For a command that has failed, at whatever point: no report that its arguments name may go on
-/// showing an earlier run. Only files that rooftest wrote are replaced.
+/// showing an earlier run. Files of another kind are left alone.
 pub fn replace_stale_reports(arguments: &[OsString]) {
     let is_timed = |word: &OsString| ["check", "sweep", "--measure"].iter().any(|own| word == own);
     if !arguments.iter().any(is_timed) {
@@ -81,7 +81,7 @@ pub fn replace_stale_reports(arguments: &[OsString]) {
         let joined = arguments
             .iter()
             .filter_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
-        for path in apart.chain(joined.map(Path::new)).filter(|path| report.is_at(path)) {
+        for path in apart.chain(joined.map(Path::new)).filter(|path| report.kind().is_at(path)) {
             report
                 .save_no_verdict(path)
                 .unwrap_or_else(|error| note(format_args!("error: {error}")));

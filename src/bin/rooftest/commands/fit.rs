@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Device, Fit, Spec, Timings};
+use rooftest::{Device, FileKind, Fit, Spec, Timings};
 
 use super::destination::check_is_no_input;
 use super::target::find_spec;
@@ -35,9 +35,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let spec = arguments.spec()?;
     if let Some(path) = &arguments.output {
-        rooftest::check_destination(path)?;
         let inputs = [arguments.timings.clone(), PathBuf::from(&arguments.device)];
         check_is_no_input(path, "profile", "-o", inputs.iter().chain(&arguments.test))?;
+        FileKind::Profile.check_destination(path)?;
     }
     let timings = Timings::load(&arguments.timings)?;
     let fit = match &arguments.test {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::Page;
+use rooftest::{FileKind, Page};
 use serde_json::json;
 
 use super::destination::check_is_no_input;
@@ -21,8 +21,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, output: &Output) -> Result {
-    rooftest::check_destination(&arguments.output)?;
     check_is_no_input(&arguments.output, "page", "-o", &arguments.runs)?;
+    FileKind::Html.check_destination(&arguments.output)?;
     arguments.runs.iter().try_fold(Page::new(), Page::record)?.save(&arguments.output)?;
     let (path, runs) = (arguments.output.to_string_lossy(), arguments.runs.len());
     output.print(&json!({ "output": path, "runs": runs }), format_args!("Saved as {path}"))?;

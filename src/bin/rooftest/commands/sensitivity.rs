@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rooftest::{Analysis, Plan, Scheme};
+use rooftest::{Analysis, FileKind, Plan, Scheme};
 
 use super::destination::{Html, check_is_no_input};
 use super::target::Target;
@@ -58,8 +58,8 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     let files = [analysis.files()?, arguments.target.files()].concat();
     let inputs = || files.iter().chain(&arguments.baseline);
     if let Some(path) = &arguments.output {
-        rooftest::check_destination(path)?;
         check_is_no_input(path, "plan", "-o", inputs())?;
+        FileKind::Plan.check_destination(path)?;
     }
     arguments.html.check_differs_from(&[("-o", &arguments.output)])?;
     arguments.html.check(inputs())?;

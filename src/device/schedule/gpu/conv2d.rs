@@ -22,6 +22,11 @@ pub(super) fn is_direct(shape: &Conv2d) -> bool {
     shape.is_depthwise() && shape.taps() <= MOST_DEPTHWISE_TAPS
 }
 
+/// By a kernel that passes over pixels, and reads whole filters.
+pub(super) fn moved_bytes(shape: Conv2d, workload: &Workload) -> f64 {
+    (workload.touched().get() + shape.unused_filter_bytes(workload.format())) as f64
+}
+
 /// The copies around a GEMM. Each makes the patches of a convolution, whose filters do not matter.
 pub(crate) struct Copies {
     /// Unless each pixel is its own patch already.
@@ -133,8 +138,7 @@ impl Costs for ConvSchedule {
                 "launches" => term.amount += launches,
                 // Neighbouring patches overlap, and the caches serve what they share.
                 "bytes" if self.implicit => {
-                    term.amount +=
-                        workload.touched().get() as f64 - product.footprint().get() as f64;
+                    term.amount += moved_bytes(shape, workload) - product.footprint().get() as f64;
                 }
                 _ => {}
             }
@@ -210,7 +214,7 @@ impl Costs for DepthwiseSchedule {
         let (waves, taps) = (blocks.div_ceil(count(self.min_blocks)) as f64, shape.taps() as f64);
         vec![
             Term::launch(),
-            Term::streamed("bytes", workload.touched().get() as f64),
+            Term::streamed("bytes", moved_bytes(shape, workload)),
             Term::compute("blocks", Basis::MISS, blocks as f64),
             Term::compute("block_taps", Basis::MISS, blocks as f64 * taps),
             Term::latency("wave_taps", Basis::MISS, waves * taps),

@@ -112,6 +112,7 @@ impl Backend for Simulated {
             size,
             threads,
             memory_bytes: Bytes::new(if size == DeviceSize::LargeGpu { 80 << 30 } else { 8 << 30 }),
+            free_memory_bytes: None,
             settings: Default::default(),
             readings: Default::default(),
             warnings: Vec::new(),

@@ -18,7 +18,8 @@ impl Layers for Decoder {
         let is_gemma = self.design == Type::Gemma2;
         stream.embed(trace, "embed_tokens", self.vocabulary)?;
         if is_gemma {
-            in_place(trace, "embed_scale", 1, stream.elements)?;
+            let layer = ("embed_scale", OperatorKind::Elementwise);
+            trace.counted(layer, stream.elements, product(&[2, stream.elements])?)?;
         }
         for (layer, window) in self.windows.iter().enumerate() {
             stream.norm(trace, "input_norm", Op::Rmsnorm)?;
@@ -73,8 +74,8 @@ impl Decoder {
         trace.attention("attention", shape, self.head.generates(), Formats::default())?;
         if self.caps_scores {
             // The scores never reach memory, so their cap moves no bytes.
-            let flops = product(&[SOFT_CAP_FLOPS, shape.pairs().ok_or_else(too_large)?])?;
-            trace.counted(("score_soft_cap", OperatorKind::Elementwise), flops, 0)?;
+            let scores = shape.pairs().ok_or_else(too_large)?;
+            trace.transcendental("score_soft_cap", SOFT_CAP_FLOPS, scores, 0)?;
         }
         stream.gather(trace, "o_proj", queries, self.output_bias)
     }
@@ -104,8 +105,8 @@ impl Decoder {
         stream.gather(trace, "down_proj", self.inner, self.mlp_bias)
     }
 
-    /// The tokens' choices spread as evenly as they can, which reads the most experts. The FLOPs
-    /// are the same under any spread.
+    /// The tokens' choices spread as evenly as they can, which reads the most experts: a prediction
+    /// is of the slowest routing. The bound is of the fastest, and the FLOPs are the same under any.
     fn mixture(
         &self,
         trace: &mut Trace<'_>,
@@ -128,10 +129,10 @@ impl Decoder {
             let down = trace.store("w2", [self.hidden, self.inner])?;
             let rows = choices / stored + u64::from(expert < choices % stored);
             if rows > 0 {
-                trace.multiply(("experts.w1", OperatorKind::Linear), rows, gate, Bias::Without)?;
-                trace.multiply(("experts.w3", OperatorKind::Linear), rows, up, Bias::Without)?;
+                trace.multiply_routed("experts.w1", [rows, stream.rows], gate)?;
+                trace.multiply_routed("experts.w3", [rows, stream.rows], up)?;
                 self.activation.gate(trace, product(&[rows, self.inner])?)?;
-                trace.multiply(("experts.w2", OperatorKind::Linear), rows, down, Bias::Without)?;
+                trace.multiply_routed("experts.w2", [rows, stream.rows], down)?;
             }
         }
         // No more than the parameters that were stored just now, so it cannot overflow.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Reading;
-use super::keys::{Keys, wrong};
+use super::keys::{Keys, number, wrong};
 use super::parts::{Activation, DecoderHead, equal_heads};
 use crate::error::{Error, Result};
 use crate::network::outline::Length;
@@ -156,14 +156,33 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
         caps_logits: is_capped("final_logit_softcapping")?,
         head: DecoderHead::read(keys, [stem, "ForCausalLM"], is_gemma)?,
     };
-    let key = "max_position_embeddings";
-    let positions = keys.span(key, Some(defaults.positions))?;
     Ok(Reading {
         generates: decoder.head.generates(),
-        length: positions.map_or(Length::Any, |most| Length::TrainedTo(key, most)),
-        tensor_names: TensorNames { prefix: "model.", spare: &[] },
+        length: length(keys, &defaults)?,
+        tensor_names: TensorNames {
+            prefix: "model.",
+            spare: &[],
+            others: Some(names_since_transformers_5),
+        },
         layers: Arc::new(decoder),
     })
+}
+
+/// That release calls a mixture `mlp`, and stacks the matrices of all its experts in two tensors.
+fn names_since_transformers_5(tensor: &str) -> Vec<String> {
+    let Some((layer, own)) = tensor.split_once(".block_sparse_moe.") else { return Vec::new() };
+    let mut names = vec![own.to_owned()];
+    if let ["experts", expert, matrix, _] = Vec::from_iter(own.split('.'))[..] {
+        let (alone, stack) = match matrix {
+            "w1" => ("gate_proj", "gate_up_proj"),
+            "w3" => ("up_proj", "gate_up_proj"),
+            _ => ("down_proj", "down_proj"),
+        };
+        names.extend([format!("experts.{expert}.{alone}.weight"), format!("experts.{stack}")]);
+        names.push(format!("experts.{stack}.weight"));
+    }
+    let under = |module| names.iter().map(move |name| format!("{layer}.{module}.{name}"));
+    under("mlp").chain(under("block_sparse_moe")).collect()
 }
 
 /// The heads, the KV heads and the width of each.
@@ -175,7 +194,28 @@ fn heads(keys: &Keys, defaults: &Defaults, hidden: u64) -> Result<[u64; 3]> {
         Some(head_dim) => head_dim,
         None => equal_heads(("hidden_size", hidden), ("num_attention_heads", heads))?,
     };
+    keys.note_derived("num_key_value_heads", kv_heads);
+    keys.note_derived("head_dim", head_dim);
     Ok([heads, kv_heads, head_dim])
+}
+
+/// `linear`, `dynamic` and `yarn` scaling stretch the positions by their factor. Under the other
+/// kinds, `max_position_embeddings` is the stretched length already.
+fn length(keys: &Keys, defaults: &Defaults) -> Result<Length> {
+    const KEY: &str = "max_position_embeddings";
+    let Some(stated) = keys.span(KEY, Some(defaults.positions))? else { return Ok(Length::Any) };
+    let stretched = |parent| {
+        let scaling = keys.get(parent)?;
+        let kind = ["rope_type", "type"].iter().find_map(|key| scaling.get(key)?.as_str())?;
+        let original = scaling.get("original_max_position_embeddings").and_then(number);
+        let most = original.unwrap_or(stated as f64) * number(scaling.get("factor")?)?;
+        let stretches = ["linear", "dynamic", "yarn"].contains(&kind.to_lowercase().as_str());
+        (stretches && most.is_finite() && most > stated as f64).then_some(most as u64)
+    };
+    Ok(match stretched("rope_scaling").or_else(|| stretched("rope_parameters")) {
+        Some(most) => Length::TrainedTo("scaled `max_position_embeddings`", most),
+        None => Length::TrainedTo("`max_position_embeddings`", stated),
+    })
 }
 
 /// Of the query, key and value projections; of the output projection; and of the MLP.

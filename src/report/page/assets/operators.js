@@ -12,6 +12,7 @@ function stepTiles(step, pinned) {
     return [label, write(now), [remark, change].filter(isGiven).join("; ") || null];
   };
   const isPredicted = isGiven(step.predicted_s);
+  const isWhole = isPredicted && !step.partial;
   const room =
     isGiven(step.fits) &&
     `${step.fits ? "fits in" : "DOES NOT FIT in"} ${bytes(step.device_memory_bytes)}`;
@@ -19,8 +20,8 @@ function stepTiles(step, pinned) {
   const gaps =
     isPredicted && atBound > 0 && `${atBound} of ${step.rows.length} operators at their bound`;
   return tiles([
-    tile(isPredicted ? "Predicted time" : "Time, at least", modelledTime, seconds, gaps),
-    tile(isPredicted ? "Tokens/s" : "Tokens/s, at most", (one) => one.tokens_per_s, plain),
+    tile(isWhole ? "Predicted time" : "Time, at least", modelledTime, seconds, gaps),
+    tile(isWhole ? "Tokens/s" : "Tokens/s, at most", (one) => one.tokens_per_s, plain),
     tile("Memory", (one) => one.memory_bytes, bytes, room),
     tile("Weights", (one) => one.weight_bytes, bytes),
     tile("KV cache", (one) => one.kv_cache_bytes || null, bytes),

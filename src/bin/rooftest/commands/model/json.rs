@@ -15,6 +15,7 @@ pub struct Report<'a> {
     batch: u64,
     context: Option<u64>,
     format: Option<Format>,
+    weight_formats: Vec<Format>,
     act: Format,
     kv_format: Format,
     logits: Logits,
@@ -43,9 +44,14 @@ pub struct Report<'a> {
 struct Times {
     device: Source,
     device_memory_bytes: Option<Bytes>,
+    device_total_memory_bytes: Option<Bytes>,
     fits: Option<bool>,
     bound_s: Seconds,
     predicted_s: Option<Seconds>,
+    /// `whole` or `partial`.
+    prediction_covers: Option<&'static str>,
+    /// `rooftest_kernels` or `fitted_timings`.
+    prediction_of: Option<&'static str>,
     time_to_first_token_s: Option<Seconds>,
     tokens_per_s: Option<f64>,
     samples_per_s: f64,
@@ -67,6 +73,7 @@ struct Row<'a> {
     names: Vec<&'a str>,
     kind: OperatorKind,
     workload: Option<&'a Workload>,
+    timed_as: Option<&'a Workload>,
     calls: u64,
     flops: Flops,
     bytes: Bytes,
@@ -93,6 +100,7 @@ impl<'a> Report<'a> {
             batch: step.batch(),
             context: step.context(),
             format: step.format(),
+            weight_formats: step.weight_formats().collect(),
             act: step.act(),
             kv_format: step.kv_format(),
             logits: step.logits(),
@@ -134,24 +142,33 @@ impl<'a> Report<'a> {
         if let Some(times) = &mut report.times {
             // So that all three times are of what ran, and from the same rounds.
             times.predicted_s = case.predicted().or(times.predicted_s);
+            if times.predicted_s.is_some() {
+                times.prediction_covers.get_or_insert("partial");
+                times.prediction_of = Some("rooftest_kernels");
+            }
             times.bound_s = case.bound().unwrap_or(times.bound_s);
         }
         report
     }
 }
 
-/// That of the operators without a kernel.
+/// That of the operators for which nothing was run.
 fn unmeasured_bound_s(estimate: &StepEstimate) -> f64 {
     let operators = estimate.step().operators().iter().zip(estimate.operators());
-    let unmeasured = operators.filter(|(operator, _)| operator.workload().is_none());
+    let unmeasured = operators.filter(|(operator, _)| operator.timed_as().is_none());
     unmeasured.fold(0.0, |sum_s, (_, one)| sum_s + one.bound().get())
 }
 
 impl Times {
     fn new(estimate: &StepEstimate, device: Source) -> Self {
+        let covers = if estimate.is_partial() { "partial" } else { "whole" };
+        let of = if device.fitted { "fitted_timings" } else { "rooftest_kernels" };
         Self {
+            prediction_covers: estimate.predicted().map(|_| covers),
+            prediction_of: estimate.predicted().map(|_| of),
             device,
             device_memory_bytes: estimate.device_memory(),
+            device_total_memory_bytes: estimate.device_total_memory(),
             fits: estimate.fits(),
             bound_s: estimate.bound(),
             predicted_s: estimate.predicted(),
@@ -170,6 +187,7 @@ impl<'a> Row<'a> {
             names: operator.names().collect(),
             kind: operator.kind(),
             workload: operator.workload(),
+            timed_as: operator.timed_as(),
             calls: operator.calls(),
             flops: operator.flops(),
             bytes: operator.bytes(),

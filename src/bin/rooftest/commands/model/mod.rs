@@ -14,6 +14,9 @@ use crate::exit::{Exit, Result};
 use crate::output::Output;
 use crate::progress::with_bar;
 
+const MEASURED: &str = "The whole step, with its kernels run in order. Its prediction and its bound are at the \
+    speed that the device had in those rounds, so they can differ a little from the sums of the table.";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(value_name = "FILE_OR_PRESET", help = network_help())]
@@ -76,7 +79,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
         html.save(|page| Ok(page.step(&step)))?;
         return Ok(Exit::Passed);
     }
-    let workloads = Vec::from_iter(step.workloads().cloned());
+    let workloads = Vec::from_iter(step.timed_workloads().cloned());
     let estimator = arguments.target.find()?.calibrated_for(&workloads)?;
     let (estimate, device) = (estimator.estimate_step(&step)?, estimator.source());
     let text = format!("{device}\n{estimate}");
@@ -100,10 +103,10 @@ fn measure(step: &Step, found: Found, html: &Html, output: &Output) -> Result {
     let on_device =
         estimator.as_ref().and_then(|one| Some((one.estimate_step(step).ok()?, one.source())));
     let table = match &on_device {
-        Some((estimate, device)) => format!("{device}\n{estimate}"),
+        Some((estimate, device)) => format!("{device}\n{estimate:#}"),
         None => step.to_string(),
     };
-    let text = format!("{}\n\nThe step's kernels, run in order\n{case}", table.trim_end());
+    let text = format!("{}\n\n{MEASURED}\n{case}", table.trim_end());
     let (estimate, device) = on_device.unzip();
     let report = Report::measured(step, estimate.as_ref().zip(device), case);
     output.print(&report, text)?;

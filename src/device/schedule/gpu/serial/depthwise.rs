@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LANES;
 use crate::device::schedule::Costs;
-use crate::device::schedule::gpu::conv2d::is_direct;
+use crate::device::schedule::gpu::conv2d::{is_direct, moved_bytes};
 use crate::device::schedule::gpu::machine::count;
 use crate::device::{Basis, Caches, Term};
 use crate::op::{Axis, Shape, Workload};
@@ -48,13 +48,13 @@ impl Costs for SerialDepthwise {
             vectors * taps * (workload.act().row_code_bytes(LANES) + LANES * 4) as f64;
         let far = self.caches.past_l1(output_bytes);
         let outputs = shape.as_matmul().m as f64;
-        let touched_bytes = workload.touched().get() as f64;
+        let bytes = moved_bytes(shape, workload);
         vec![
             Term::launch(),
             Term::serial("weights", Basis::STEP, vectors * (taps + 1.0)),
-            Term::streamed("bytes", touched_bytes),
+            Term::streamed("bytes", bytes),
             // Prefetches bring in the pixels that a stride passes over.
-            Term::streamed("skipped_bytes", workload.footprint().get() as f64 - touched_bytes),
+            Term::streamed("skipped_bytes", workload.footprint().get() as f64 - bytes),
             Term::compute("outputs", Basis::LOOP, outputs),
             Term::compute("runs", Basis::LOOP, outputs * runs),
             Term::compute("taps", Basis::STEP, real_taps),
