@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::text::printable_lines;
+use crate::text::{printable, printable_lines};
 
 /// A result whose error is rooftest's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,7 +61,7 @@ impl Error {
 
     /// Puts the place (a file, a key, a workload) before the message.
     pub(crate) fn context(self, place: impl Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+        Self::new(self.kind, format!("{}: {}", printable(&place.to_string()), self.message))
     }
 
     /// Puts the way on after the message.

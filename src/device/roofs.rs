@@ -78,7 +78,12 @@ impl MeasuredRoofs {
     /// The classic roofline for a kernel on this unit.
     pub(crate) fn bound(&self, workload: &Workload, unit: Unit) -> Option<Seconds> {
         let cost = workload.cost();
-        Some(roofline(cost.flops(), cost.bytes(), self.rate(unit)?, self.dram_for(workload)?))
+        Some(roofline(
+            cost.needed_flops(),
+            cost.bytes(),
+            self.rate(unit)?,
+            self.dram_for(workload)?,
+        ))
     }
 
     /// Plain counts do not say how much is written, so they get the fastest mix of reads and writes.

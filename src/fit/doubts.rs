@@ -49,7 +49,7 @@ fn from_a_cache(spec: &Spec, rows: &[Timing]) -> Option<String> {
     let fast = rows.iter().filter(|row| row.time < spec.bound(&row.workload)).count();
     (fast > 0).then(|| {
         format!(
-            "warm caches or a boost clock took {} past the datasheet's bound; no prediction goes below it",
+            "warm caches, a boost clock or a fast algorithm took {} past the datasheet's bound; no prediction goes below it",
             counted(fast, "row")
         )
     })

@@ -155,7 +155,13 @@ impl Scheme {
 
 /// A tensor's name without the modules that PyTorch's compiler, its distributed wrappers and PEFT add.
 pub(crate) fn unwrapped(name: &str) -> String {
-    const ANYWHERE: [&str; 3] = ["_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"];
+    const ANYWHERE: [&str; 5] = [
+        "_orig_mod",
+        "_forward_module",
+        "base_layer",
+        "_fsdp_wrapped_module",
+        "_checkpoint_wrapped_module",
+    ];
     let name = Vec::from_iter(name.split('.').filter(|part| !ANYWHERE.contains(part))).join(".");
     name.trim_start_matches("module.").trim_start_matches("base_model.model.").to_owned()
 }

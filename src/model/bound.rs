@@ -40,7 +40,7 @@ pub(super) struct Bound {
 
 impl Bound {
     pub(super) fn time(self) -> Seconds {
-        roofline(self.cost.flops(), self.cost.bytes(), self.peak, self.bandwidth)
+        roofline(self.cost.needed_flops(), self.cost.bytes(), self.peak, self.bandwidth)
     }
 
     /// The intensity, in FLOPs a byte, at which both take as long.
@@ -51,7 +51,7 @@ impl Bound {
     pub(super) fn limit(self, launch: Option<Seconds>) -> Limit {
         if launch.is_some_and(|launch| launch > self.time()) {
             Limit::Launch
-        } else if self.cost.intensity() > self.ridge() {
+        } else if self.cost.needed_flops() / self.peak > self.cost.bytes() / self.bandwidth {
             Limit::Compute
         } else {
             Limit::Memory

@@ -6,7 +6,7 @@ use super::roofline::Roofline;
 use crate::device::{Level, Spec, Unit};
 use crate::error::{Error, Result};
 use crate::model::Profile;
-use crate::op::Workload;
+use crate::op::{Shape, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
 /// A workload's bound on a device and, where the device is calibrated, its predicted time.
@@ -61,14 +61,25 @@ impl Spec {
 
     /// What no timing can beat even if its data was left in the caches, as by a call before.
     pub(crate) fn least_with_warm_caches(&self, workload: &Workload) -> Seconds {
-        /// No level on a chip is so many times faster than main memory, for data that fills it.
-        const MOST_CACHE_GAIN: f64 = 10.0;
+        /// For a cache whose bandwidth the datasheet lacks, over that of main memory.
+        const MOST_CACHE_GAIN: f64 = 8.0;
         /// Boost clocks can run this far over a datasheet's.
         const MOST_BOOST: f64 = 1.1;
+        /// Winograd's F(4x4, 3x3) needs this many times fewer multiplications.
+        const MOST_WINOGRAD_GAIN: f64 = 4.0;
         let (bound, bytes) = (self.roofs_over(workload).2, workload.touched().get() as f64);
-        let from_memory = (bytes - self.cache_bytes().get() as f64).max(bytes / MOST_CACHE_GAIN);
-        let compute_s = (workload.cost().flops() / bound.peak).get() / MOST_BOOST;
-        Seconds::new(compute_s.max(from_memory / bound.bandwidth.get()))
+        let stated = self
+            .levels()
+            .find(|(level, ..)| *level == Level::L2)
+            .map(|(_, rate, _)| rate.get() * MOST_BOOST);
+        let cached_s = bytes / stated.unwrap_or(MOST_CACHE_GAIN * bound.bandwidth.get());
+        let uncached_s = (bytes - self.cache_bytes().get() as f64) / bound.bandwidth.get();
+        let gain = match workload.shape() {
+            Shape::Conv2d(shape) if shape.taps() > 1 => MOST_WINOGRAD_GAIN * MOST_BOOST,
+            _ => MOST_BOOST,
+        };
+        let compute_s = (workload.cost().needed_flops() / bound.peak).get() / gain;
+        Seconds::new(compute_s.max(cached_s).max(uncached_s))
     }
 
     fn roofs_over(&self, workload: &Workload) -> (Roofline, Unit, Bound) {

@@ -21,7 +21,9 @@ pub(super) struct TensorNames {
 impl TensorNames {
     fn bare(&self, name: &str) -> String {
         let name = unwrapped(name);
-        name.strip_prefix(self.prefix).map_or_else(|| name.clone(), str::to_owned)
+        // Lightning and most training scripts hold the model in a module of this name.
+        let name = name.trim_start_matches("model.");
+        name.strip_prefix(self.prefix).unwrap_or(name).to_owned()
     }
 }
 
@@ -144,7 +146,7 @@ impl<'a> Weights<'a> {
     /// A second entry for the same tensor stays behind, to be refused.
     fn claim(&mut self, tensor: &str) -> Option<Scheme> {
         let plan = self.plan.as_mut()?;
-        if let Some((_, scheme)) = plan.get_mut(&unwrapped(tensor)).and_then(Vec::pop) {
+        if let Some((_, scheme)) = plan.get_mut(&self.names.bare(tensor)).and_then(Vec::pop) {
             return Some(scheme);
         }
         let scheme_of = |name: String| match plan.get(&name)?[..] {

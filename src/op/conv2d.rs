@@ -144,9 +144,13 @@ impl Conv2d {
 
     /// The weights of the taps that never leave the padding. Our kernels read them all the same.
     pub(crate) fn unused_filter_bytes(&self, format: Format) -> u64 {
-        let used_taps: u64 = self.axes.iter().map(Axis::used_taps).product();
+        let used_taps = self.used_taps();
         let bytes = |taps| rows_bytes(format, self.c_out, taps * (self.c_in / self.groups));
         bytes(self.taps()) - if used_taps > 0 { bytes(used_taps) } else { 0 }
+    }
+
+    fn used_taps(&self) -> u64 {
+        self.axes.iter().map(Axis::used_taps).product()
     }
 
     fn pixels(&self, along: impl Fn(&Axis) -> u64) -> u64 {
@@ -220,6 +224,10 @@ impl Operator for Conv2d {
     fn flops(&self) -> Option<u64> {
         let Matmul { m, k, .. } = self.as_matmul();
         product(&[2, m, self.c_out, k])
+    }
+
+    fn idle_flops(&self) -> u64 {
+        self.flops().unwrap_or(0) / self.taps() * (self.taps() - self.used_taps())
     }
 
     fn inputs(&self, format: Format, act: Format) -> Vec<Operand> {

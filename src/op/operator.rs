@@ -47,6 +47,11 @@ pub(super) trait Operator {
     /// `None` past 64 bits.
     fn flops(&self) -> Option<u64>;
 
+    /// The part of those that only ever multiplies padding, and that a kernel may leave out.
+    fn idle_flops(&self) -> u64 {
+        0
+    }
+
     fn inputs(&self, format: Format, act: Format) -> Vec<Operand>;
 
     fn output(&self, act: Format) -> Operand;

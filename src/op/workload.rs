@@ -49,6 +49,7 @@ impl Shape {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Cost {
     flops: Flops,
+    needed_flops: Flops,
     bytes: Bytes,
 }
 
@@ -56,6 +57,11 @@ impl Cost {
     /// Arithmetic operations; a multiply-add is two.
     pub fn flops(self) -> Flops {
         self.flops
+    }
+
+    /// Those that a bound counts: all but the ones of a filter's taps that never leave the padding.
+    pub(crate) fn needed_flops(self) -> Flops {
+        self.needed_flops
     }
 
     /// Compulsory traffic: each output written once, and each input that reaches an output read once,
@@ -103,7 +109,9 @@ impl Workload {
             }
             let touched = Bytes::new(footprint.get() - operator.untouched_bytes(format, act));
             let bytes = touched.checked_add(Bytes::new(operator.temporary_bytes(format, act)?))?;
-            Some((Cost { flops: Flops::new(operator.flops()?), bytes }, footprint, touched))
+            let flops = Flops::new(operator.flops()?);
+            let needed_flops = Flops::new(flops.get() - operator.idle_flops());
+            Some((Cost { flops, needed_flops, bytes }, footprint, touched))
         };
         let (cost, footprint, touched) = counts()
             .ok_or_else(|| Error::input("its FLOP or byte count does not fit in 64 bits"))?;
@@ -161,9 +169,11 @@ impl Workload {
         self.touched
     }
 
-    /// Whether a window, a stride or sparsity passes over much of the input. Prefetchers fetch that too.
+    /// Whether a window, a stride or sparsity passes over much of the input, which prefetchers fetch
+    /// all the same, or some taps meet only padding.
     pub(crate) fn skips_input(&self) -> bool {
         (self.touched().get() as f64) < 0.9 * self.footprint.get() as f64
+            || self.cost.needed_flops < self.cost.flops
     }
 
     pub(crate) fn inputs(&self) -> Vec<Operand> {

@@ -19,7 +19,7 @@ pub(super) struct Matrix<'a> {
     pub tensor: &'a Stored,
     pub format: Format,
     pub role: Role,
-    /// No head was recognised, and nothing shows that this is not it.
+    /// It was not recognised as a head, and nothing shows that it is none.
     pub may_be_head: bool,
     pub rows: usize,
     pub cols: usize,
@@ -28,6 +28,12 @@ pub(super) struct Matrix<'a> {
 }
 
 impl Matrix<'_> {
+    /// The width of its input: of a matrix's, or a convolution's channels.
+    pub(super) fn channels(&self) -> usize {
+        let shape = &self.tensor.shape;
+        shape[if self.transposed { shape.len() - 2 } else { 1 }]
+    }
+
     pub(super) fn read_rows(
         &self,
         reader: &mut Reader<'_>,
@@ -127,7 +133,8 @@ impl Conventions {
             2 => name.is_always_transposed() || self.transposes_conv1d && name.is_conv1d(),
             3 => self.transposes_experts && name.is_expert(rank),
             _ => false,
-        };
+        } || name.last() == "kernel";
+        let outputs = if transposed { last } else { first };
         let inputs = if transposed { tensor.shape[rank - 2] } else { last };
         let (role, cols) = match rank {
             _ if name.is_decay() => (Role::Parameter, inputs),
@@ -138,8 +145,8 @@ impl Conventions {
             _ if name.is_embedding() && (rank == 2 || first == 1) => (Role::Embedding, inputs),
             _ if self.names_weights && name.is_its_own() => (Role::Parameter, inputs),
             2 => (Role::Linear, inputs),
-            _ if name.is_head() => (Role::Head, elements / first),
-            _ => (Role::Conv, elements / first),
+            _ if name.is_head() => (Role::Head, elements / outputs),
+            _ => (Role::Conv, elements / outputs),
         };
         if cols > MAX_COLS {
             return Err(tensor.error(format!("has rows of {cols}, over the limit of {MAX_COLS}")));

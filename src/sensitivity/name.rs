@@ -86,6 +86,10 @@ impl Name {
         self.place_in_list().is_some_and(is_inner)
     }
 
+    pub(super) fn is_in_attention(&self) -> bool {
+        self.has(|part| part.contains("attn") || part.contains("attention"))
+    }
+
     /// Flax's and Keras's matrices, and OpenCLIP's two heads, are stored as [in, out].
     pub(super) fn is_always_transposed(&self) -> bool {
         matches!(self.last(), "kernel" | "proj" | "text_projection")

@@ -68,7 +68,7 @@ impl fmt::Display for Role {
 pub(super) fn mark_first_conv(layers: &mut [Matrix<'_>]) {
     let mut convs = Vec::from_iter(layers.iter_mut().filter(|layer| layer.role == Role::Conv));
     for conv in &mut convs {
-        if Name::of(conv.tensor).is_stem() || conv.tensor.shape[1] == 3 {
+        if Name::of(conv.tensor).is_stem() || conv.channels() == 3 {
             conv.role = Role::FirstConv;
         }
     }
@@ -76,10 +76,10 @@ pub(super) fn mark_first_conv(layers: &mut [Matrix<'_>]) {
         return;
     }
     let all = Vec::from_iter(convs.iter().map(|conv| (Name::of(conv.tensor), conv.tensor)));
-    let shape = |at: usize| &all[at].1.shape;
-    let grey = (0..all.len()).find(|at| shape(*at)[1] == 1 && !is_depthwise(&all, *at));
-    let wider = (0..all.len()).filter(|at| shape(*at)[1] > 1).min_by_key(|at| shape(*at)[1]);
-    let wider = wider.filter(|at| grey.is_none_or(|grey| shape(grey)[0] != shape(*at)[1]));
+    let (inputs, outputs) = (|at: usize| convs[at].channels(), |at: usize| convs[at].rows);
+    let grey = (0..all.len()).find(|at| inputs(*at) == 1 && !is_depthwise(&all, *at));
+    let wider = (0..all.len()).filter(|at| inputs(*at) > 1).min_by_key(|at| inputs(*at));
+    let wider = wider.filter(|at| grey.is_none_or(|grey| outputs(grey) != inputs(*at)));
     for at in grey.into_iter().chain(wider) {
         convs[at].role = Role::FirstConv;
     }
@@ -140,30 +140,46 @@ pub(super) fn mark_vocabulary(layers: &mut [Matrix<'_>], rest: &[&Stored]) {
     }
 }
 
-/// Where no head is recognised, any matrix or convolution may be it, unless it is a part of attention
-/// or of an MLP, recurs in another block, or feeds a later block of its list. A tied table is a guess,
-/// so it does not count as a head here.
+/// Beside a head that was recognised, a layer outside the blocks whose output no layer takes may be
+/// another. Without one, any layer may be the head unless its place in a block shows that it is not. A
+/// tied table is a guess, so it does not count as a head here.
 pub(super) fn mark_possible_heads(layers: &mut [Matrix<'_>]) {
-    if layers.iter().any(|layer| layer.role == Role::Head) {
-        return;
-    }
+    let has_head = layers.iter().any(|layer| layer.role == Role::Head);
     let names = Vec::from_iter(layers.iter().map(|layer| Name::of(layer.tensor)));
+    let widths_taken =
+        BTreeSet::from_iter(layers.iter().flat_map(|layer| [layer.cols, layer.channels()]));
     let (mut last_blocks, mut copies) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
-    let mut widths_taken = BTreeSet::new();
     for (layer, name) in layers.iter().zip(&names) {
-        widths_taken.extend(
-            [layer.cols, layer.tensor.shape[1]].into_iter().take(layer.tensor.shape.len() - 1),
-        );
         let Some((list, block, own)) = name.place_in_list() else { continue };
         last_blocks.entry(list).and_modify(|last| *last = block.max(*last)).or_insert(block);
         *copies.entry((list, own, &layer.tensor.shape)).or_default() += 1;
     }
-    for (layer, name) in layers.iter_mut().zip(&names) {
-        let is_in_body = name.place_in_list().is_some_and(|(list, block, own)| {
-            let recurs = own.len() > 1 && copies[&(list, own, &layer.tensor.shape)] > 1;
-            let feeds_later = block < last_blocks[list] && widths_taken.contains(&layer.rows);
-            !name.is_in_list_of_outputs() && (recurs || feeds_later || name.is_inner())
-        });
-        layer.may_be_head = !layer.role.is_fragile() && layer.role != Role::Expert && !is_in_body;
+    let is_plain = |layer: &Matrix<'_>| matches!(layer.role, Role::Linear | Role::Conv);
+    for (layer, name) in layers.iter_mut().zip(&names).filter(|(layer, _)| is_plain(layer)) {
+        let is_taken = widths_taken.contains(&layer.rows);
+        layer.may_be_head = match name.place_in_list() {
+            None => !has_head || !is_taken,
+            Some(_) if has_head => false,
+            Some(_) if name.is_in_list_of_outputs() => true,
+            // Fused projections and grouped keys have widths that nothing takes.
+            Some(_) if name.is_inner() => {
+                !is_taken && layer.rows < layer.cols && !name.is_in_attention()
+            }
+            Some((list, block, own)) => {
+                let recurs = own.len() > 1 && copies[&(list, own, &layer.tensor.shape)] > 1;
+                !is_taken || !recurs && block == last_blocks[list]
+            }
+        };
+    }
+    // A stack of equal blocks with nothing after it ends in its last layer.
+    let gives_output = |layer: &Matrix<'_>| layer.may_be_head || layer.role == Role::TiedEmbedding;
+    if !has_head && !layers.iter().any(gives_output) {
+        let mut rest = layers
+            .iter_mut()
+            .zip(&names)
+            .filter(|(layer, name)| is_plain(layer) && !name.is_inner());
+        if let Some((last, _)) = rest.next_back() {
+            last.may_be_head = true;
+        }
     }
 }

@@ -93,10 +93,21 @@ fn data_that_need_not_be_touched_is_not_in_the_bound(#[case] shape: &str, #[case
 }
 
 #[test]
+fn a_filter_of_which_only_the_centre_meets_the_input_is_bounded_as_that_one_tap() {
+    let bound = |keys| {
+        estimate("t4", &format!("conv2d:batch=64,c_in=2048,h=16,w=16,c_out=256,{keys}"), "f32")
+            .bound()
+    };
+    assert_eq!(bound("kernel=3,pad=18,dilation=18"), bound("kernel=1"));
+}
+
+#[test]
 fn a_card_is_known_by_the_name_that_its_driver_prints_and_its_sibling_is_not() {
-    for (name, bound) in
-        [("NVIDIA H100 80GB HBM3", "10.0 us"), ("Tesla T4", "105 us"), ("NVIDIA T4", "105 us")]
-    {
+    for (name, bound) in [
+        ("NVIDIA H100 80GB HBM3", "10.0 us"),
+        ("Tesla T4", "105 us"),
+        ("NVIDIA Tesla T4", "105 us"),
+    ] {
         assert_eq!(estimate(name, GEMV, "f16").bound().to_string(), bound);
     }
     for sibling in ["NVIDIA H100 PCIe", "NVIDIA A100-SXM4-40GB", "NVIDIA H200 NVL", "NVIDIA L40"] {

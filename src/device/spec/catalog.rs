@@ -12,9 +12,10 @@ static CATALOG: LazyLock<Vec<Spec>> = LazyLock::new(|| {
         .expect("the embedded catalog is valid")
 });
 
-/// `RTX 4090`, `rtx_4090` and `rtx4090` are one name.
+/// `RTX 4090`, `rtx_4090` and `rtx4090` are one name. Drivers differ in whether they put the vendor first.
 fn bare(name: &str) -> String {
-    name.to_lowercase().replace(['-', '_', ' '], "")
+    let name = name.to_lowercase().replace(['-', '_', ' '], "");
+    name.trim_start_matches("nvidia").trim_start_matches("amd").to_owned()
 }
 
 impl Spec {

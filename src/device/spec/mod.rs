@@ -134,9 +134,10 @@ impl Spec {
         Some(Memory::less_allowance(bytes(sheet.total_memory_mib()?), allowance))
     }
 
-    /// Of all levels on the chip whose size is known.
+    /// Of the caches whose size is known. Shared memory keeps nothing between calls.
     pub(crate) fn cache_bytes(&self) -> Bytes {
-        let sizes = self.sheet.levels.values().filter_map(|level| level.size_mib);
+        let caches = self.sheet.levels.iter().filter(|(level, _)| **level != Level::Shared);
+        let sizes = caches.filter_map(|(_, cache)| cache.size_mib);
         Bytes::new(sizes.map(|size| size.0 * MIB).sum::<f64>() as u64)
     }
 

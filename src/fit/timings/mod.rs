@@ -27,6 +27,8 @@ pub struct Timings {
     origin: String,
     pub(super) rows: Vec<Timing>,
     pub(super) warnings: Vec<String>,
+    /// Each column that is not read and holds a count in every row.
+    pub(super) unread_counts: Vec<(String, Vec<u32>)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -45,7 +47,8 @@ impl Timings {
             Ok(Timing { workload, time, line: None })
         };
         let rows = rows.into_iter().map(timing).collect::<Result<_>>()?;
-        Self { origin: "timings".into(), rows, warnings: Vec::new() }.unless_empty()
+        Self { origin: "timings".into(), rows, warnings: Vec::new(), unread_counts: Vec::new() }
+            .unless_empty()
     }
 
     /// Reads a CSV file with the columns `op`, `format`, the operators' keys, and one of `time_ns`,
@@ -53,9 +56,7 @@ impl Timings {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let origin = path.as_ref().display().to_string();
         let text = read_text_within(path.as_ref(), MAX_FILE_BYTES)?;
-        let (rows, warning) = table::read(&text).map_err(|error| error.context(&origin))?;
-        let warnings = Vec::from_iter(warning.map(|warning| format!("{origin}: {warning}")));
-        Self { origin, rows, warnings }.unless_empty()
+        table::read(&text, &origin).map_err(|error| error.context(&origin))?.unless_empty()
     }
 
     fn unless_empty(self) -> Result<Self> {

@@ -4,8 +4,8 @@ use csv::StringRecord;
 
 use super::header::{Column, Columns, Header, reader, shortened};
 use super::number::Notation;
-use super::unread::{Unread, too_many_cells};
-use super::{Timing, check_time};
+use super::unread::Unread;
+use super::{Timing, Timings, check_time};
 use crate::error::{Error, Result};
 use crate::op::{Op, Workload};
 use crate::units::Seconds;
@@ -14,8 +14,7 @@ use crate::units::Seconds;
 const BLANKS: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
 const MOST_CELL_BYTES: usize = 100;
 
-/// The rows, and a warning if some columns were not read.
-pub(super) fn read(text: &str) -> Result<(Vec<Timing>, Option<String>)> {
+pub(super) fn read(text: &str, origin: &str) -> Result<Timings> {
     let header = Header::find(text)?;
     let columns = header.columns().map_err(|error| on_line(error, header.line))?;
     let mut table = Table { notation: Notation::new(header.delimiter), header, columns };
@@ -36,7 +35,10 @@ pub(super) fn read(text: &str) -> Result<(Vec<Timing>, Option<String>)> {
         let row = Timing { workload, time, line: Some(line) };
         unread.check(&row, &cells).map(|()| row).map_err(|error| on_line(error, line))
     };
-    Ok((records(&table.header).map(timing).collect::<Result<_>>()?, table.header.ignored()))
+    let rows = records(&table.header).map(timing).collect::<Result<_>>()?;
+    let warnings =
+        Vec::from_iter(table.header.ignored().map(|warning| format!("{origin}: {warning}")));
+    Ok(Timings { origin: origin.to_owned(), rows, warnings, unread_counts: unread.into_counts() })
 }
 
 fn on_line(error: Error, line: u64) -> Error {
@@ -79,7 +81,7 @@ fn cell(cells: &StringRecord, column: Column) -> &str {
     cells.get(column.index).unwrap_or_default().trim_matches(is_padding)
 }
 
-pub(super) fn is_blank(cell: &str) -> bool {
+fn is_blank(cell: &str) -> bool {
     BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
 }
 
@@ -98,7 +100,11 @@ impl Table<'_> {
     fn row(&self, cells: &StringRecord) -> Result<(Workload, Seconds)> {
         let columns = &self.columns;
         if cells.iter().skip(columns.count).any(|extra| !extra.trim().is_empty()) {
-            return Err(too_many_cells(cells, columns));
+            return Err(Error::input(format!(
+                "has {} cells, and the header has {}; a number with a comma in it needs quotes",
+                cells.len(),
+                columns.count
+            )));
         }
         let text = |column: Column| match cell(cells, column) {
             text if text.len() <= MOST_CELL_BYTES => Ok(text),

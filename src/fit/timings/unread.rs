@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::Timing;
 use super::header::{Columns, Header, shortened};
-use super::names::{is_harmless, suggested_key};
+use super::names::{contradicts, is_harmless, is_unusual, suggested_key};
 use crate::error::{Error, Result};
 use crate::op::{Op, Workload};
 
@@ -22,6 +22,8 @@ pub(super) struct Unread<'a> {
     fewest_cells: usize,
     /// The first row of each workload.
     first_rows: HashMap<Workload, (Timing, StringRecord)>,
+    /// The columns that have held a count in every row so far, with those counts.
+    counts: Vec<(usize, &'a str, Vec<u32>)>,
 }
 
 impl<'a> Unread<'a> {
@@ -35,18 +37,20 @@ impl<'a> Unread<'a> {
             (*op, columns.iter().filter_map(suspect).collect())
         };
         let suspects = Op::ALL.iter().map(suspects_of).collect();
-        Self { columns, suspects, read, fewest_cells, first_rows: HashMap::new() }
+        let doubted = columns.iter().filter(|(_, name)| !is_harmless(name));
+        let counts = doubted.map(|&(at, name)| (at, name, Vec::new())).collect();
+        Self { columns, suspects, read, fewest_cells, first_rows: HashMap::new(), counts }
+    }
+
+    pub(super) fn into_counts(self) -> Vec<(String, Vec<u32>)> {
+        self.counts.into_iter().map(|(_, name, counts)| (shortened(name), counts)).collect()
     }
 
     pub(super) fn check(&mut self, row: &Timing, cells: &StringRecord) -> Result<()> {
         self.check_spill(cells)?;
         for (at, name, key) in &self.suspects[&row.workload.op()] {
             let cell = cell(cells, *at).to_lowercase();
-            let usual: &[&str] = match *key {
-                "causal" | "bias" | "pad" | "window" => &["0", "0.0", "false", "no", "-1"],
-                _ => &["1", "1.0", "true", "yes"],
-            };
-            if !super::table::is_blank(&cell) && !usual.contains(&cell.as_str()) {
+            if is_unusual(key, &cell) {
                 return Err(Error::input(format!(
                     "the column `{}` is {}, and seems to give `{key}`, which changes the work; name it \
                      `{key}`, or remove it if it does not",
@@ -55,6 +59,23 @@ impl<'a> Unread<'a> {
                 )));
             }
         }
+        let is_at_odds = |(at, name): &&(usize, &str)| {
+            contradicts(name, &cell(cells, *at).to_lowercase(), &row.workload)
+        };
+        if let Some((at, name)) = self.columns.iter().find(is_at_odds) {
+            return Err(Error::input(format!(
+                "the column `{}` is {}, and the row would count as `{}`; say so in `format` or `act`, or \
+                 remove the row or the column",
+                shortened(name),
+                shortened(cell(cells, *at)),
+                row.workload
+            )));
+        }
+        self.counts.retain_mut(|(at, _, counts)| {
+            let count = cell(cells, *at).parse::<u32>().ok().filter(|count| *count > 0);
+            counts.extend(count);
+            count.is_some()
+        });
         self.check_repeat(row, cells)
     }
 
@@ -62,16 +83,27 @@ impl<'a> Unread<'a> {
     fn check_spill(&self, cells: &StringRecord) -> Result<()> {
         let is_number =
             |at: usize| self.read.keys.iter().chain([&self.read.time]).any(|one| one.index == at);
+        let [usual, header] = [self.fewest_cells, self.read.count];
         let holds_an_end = |(at, _): &(usize, &str)| {
-            at.checked_sub(1).is_some_and(is_number)
-                && cell(cells, *at).starts_with(|c: char| c.is_ascii_digit())
+            let Some(before) = at.checked_sub(1).filter(|before| is_number(*before)) else {
+                return false;
+            };
+            let (start, end) = (cell(cells, before), cell(cells, *at));
+            let digits = end.bytes().take_while(u8::is_ascii_digit).count();
+            let is_grouped = start.len() <= 3 && !start.contains('.') && digits == 3;
+            cells.len() > usual.max(header) && digits > 0
+                || cells.len() > usual.min(header) && is_grouped
         };
-        match cells.len() > self.read.count.max(self.fewest_cells)
-            && self.columns.iter().any(holds_an_end)
-        {
-            true => Err(too_many_cells(cells, self.read)),
-            false => Ok(()),
-        }
+        let Some((at, _)) = self.columns.iter().find(|column| holds_an_end(column)) else {
+            return Ok(());
+        };
+        Err(Error::input(format!(
+            "has {} cells, more than the header or another row, so `{},{}` may be one number; a number \
+             with a comma in it needs quotes",
+            cells.len(),
+            shortened(cell(cells, at - 1)),
+            shortened(cell(cells, *at))
+        )))
     }
 
     /// Whatever its name, a count that rises with the time of one workload is a part of that work.
@@ -85,8 +117,8 @@ impl<'a> Unread<'a> {
         let explains = |(at, name): &&(usize, &str)| {
             let [now, then] = [cells, first_cells].map(|own| cell(own, *at).parse::<u64>().ok());
             let grows_alike = |(now, then): (u64, u64)| match slowdown > 1.0 {
-                true => now >= then.saturating_mul(2).max(1),
-                false => then >= now.saturating_mul(2).max(1),
+                true => now >= then.saturating_mul(2).max(2),
+                false => then >= now.saturating_mul(2).max(2),
             };
             !is_harmless(name) && now.zip(then).is_some_and(grows_alike)
         };
@@ -105,14 +137,6 @@ impl<'a> Unread<'a> {
             row.workload.op().keys().join(", ")
         )))
     }
-}
-
-pub(super) fn too_many_cells(cells: &StringRecord, read: &Columns) -> Error {
-    Error::input(format!(
-        "has {} cells, and the header has {}; a number with a comma in it needs quotes",
-        cells.len(),
-        read.count
-    ))
 }
 
 fn cell(cells: &StringRecord, index: usize) -> &str {

@@ -53,7 +53,8 @@ impl Work {
         roofs: &MeasuredRoofs,
         unit: Unit,
     ) -> Option<Seconds> {
-        roofs.bound_of_counts(self.flops, self.footprint(), unit)
+        let flops = self.workload.as_ref().map_or(self.flops, |one| one.cost().needed_flops());
+        roofs.bound_of_counts(flops, self.footprint(), unit)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) struct Keys {
     /// By their names in lower case.
     values: BTreeMap<String, Value>,
     asked: RefCell<BTreeSet<&'static str>>,
-    /// The keys that the file lacks and that took a default, with that default if it is a size.
+    /// The keys that the file lacks and that took a default, with that default if it is a size or a switch.
     defaulted: RefCell<BTreeMap<&'static str, Option<u64>>>,
 }
 
@@ -112,7 +112,7 @@ impl Keys {
 
     /// Null is off, so it is ambiguous only where the default is on.
     pub(super) fn switch(&self, key: &'static str, default: bool) -> Result<bool> {
-        match self.or_default(key, None) {
+        match self.or_default(key, Some(default.into())) {
             None => Ok(default),
             Some(Value::Bool(switch)) => Ok(*switch),
             Some(Value::Null) if !default => Ok(false),

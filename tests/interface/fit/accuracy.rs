@@ -111,7 +111,7 @@ fn a_few_rows_are_enough_for_a_rough_profile() {
 
 #[rstest]
 #[case(1e-3, "30 rows beat the datasheet bound of t4")]
-#[case(1e3, "no row of gemm in f32 comes within 200 times")]
+#[case(1e3, "30 shapes of gemm in f32 took over 200 times")]
 fn a_wrong_unit_of_time_is_refused(#[case] factor: f64, #[case] cause: &str) {
     let rows = invented_rows(Op::Gemm, 30, 1);
     assert_eq!(fit(rows.clone()).warnings().count(), 0);
@@ -120,6 +120,13 @@ fn a_wrong_unit_of_time_is_refused(#[case] factor: f64, #[case] cause: &str) {
     for message in [Fit::new(&spec(), &wrong), as_test].map(|fit| fit.unwrap_err().to_string()) {
         assert!(message.contains(cause) && message.contains("`gemm:m="), "{message}");
     }
+}
+
+#[test]
+fn rows_in_another_unit_than_the_rest_are_refused() {
+    let joined = scaled(invented_rows(Op::Gemm, 30, 1), |index| if index < 12 { 1e3 } else { 1.0 });
+    let message = Fit::new(&spec(), &Timings::new(joined).unwrap()).unwrap_err().to_string();
+    assert!(message.contains("12 shapes of gemm"), "{message}");
 }
 
 /// The 3 MB take 9.4 us from a T4's main memory, and fit in its 4 MiB of cache. 300 MB do not.
@@ -159,7 +166,7 @@ fn a_test_that_proves_little_says_so() {
 #[test]
 fn the_ends_of_all_ranges_give_finite_errors() {
     let shapes = ["m=1,n=1,k=1", "m=300000,n=300000,k=300000", "m=1,n=1,k=1000000000000000"];
-    for times_s in [[1e-9, 86_400.0, 30_000.0], [86_400.0, 7_000.0, 86_400.0]] {
+    for times_s in [[1e-9, 86_400.0, 30_000.0], [1e-3, 7_000.0, 86_400.0]] {
         let rows = shapes.iter().zip(times_s);
         let fit = fit(rows
             .map(|(keys, s)| (workload(&format!("gemm:{keys}")), Seconds::new(s)))

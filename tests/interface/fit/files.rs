@@ -98,6 +98,30 @@ fn other_tools_names_are_read(#[case] text: &str) {
     assert_eq!(rows_of(text), ["gemm:m=8,n=16,k=32,batch=256,format=f16 280.000"]);
 }
 
+#[rstest]
+#[case("trans_b,stride_b,batch_stride_a", "1,4096,4096")]
+#[case("bias_type,workgroup_size,accum_dtype", "none,256,f32")]
+#[case("height,width,padding", "4,4,2")]
+fn names_that_only_resemble_keys_pass(#[case] names: &str, #[case] cells: &str) {
+    let text = format!("op,format,m,n,k,time_us,{names}\ngemm,f16,1,2,3,9,{cells}");
+    assert_eq!(rows_of(&text), ["gemm:m=1,n=2,k=3,format=f16 9.000"]);
+}
+
+#[test]
+fn a_count_of_any_name_is_refused_where_the_times_follow_it() {
+    let fit = |time_us: fn(u32, u32) -> u32| {
+        let row = |(size, count): (u32, u32)| {
+            format!("add,f32,{size}000000,{count},{}\n", time_us(size, count))
+        };
+        let rows: String = (1..).zip([16, 1, 64, 4, 2, 32]).map(row).collect();
+        Fit::new(&spec(), &load(&format!("op,format,n,q,time_us\n{rows}")).unwrap())
+    };
+    assert!(fit(|size, _| 50 * size + 3).is_ok());
+    assert!(
+        fit(|size, count| 50 * size * count).unwrap_err().to_string().contains("the column `q`")
+    );
+}
+
 #[test]
 fn a_file_in_a_windows_code_page_is_refused_with_the_way_to_save_it() {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -154,6 +178,10 @@ fn a_file_in_a_windows_code_page_is_refused_with_the_way_to_save_it() {
     "the column `copies`, which is not read"
 )]
 #[case("op,format,n,time_us,note\nadd,f16,1,549,\nadd,f16,2,3,412,", "line 3: has 6 cells")]
+#[case("op,format,n,time_us,note\nadd,f16,1,549\nadd,f16,2,3,412", "line 3: has 5 cells")]
+#[case("op,format,m,n,k,max_batch_size,time_us\ngemm,f16,1,2,3,8,9", "the column `max_batch_size`")]
+#[case("op,format,n,k,quant,time_us\ngemv,f16,2,3,q4_0,9", "the column `quant` is q4_0")]
+#[case("op,format,n,k,mode,time_us\ngemv,f16,2,3,bwd,9", "the column `mode` is bwd")]
 fn a_bad_file_is_refused_with_its_line_and_cause(#[case] text: &str, #[case] cause: &str) {
     let message = load(text).unwrap_err().to_string();
     assert!(message.contains("t.csv: ") && message.contains(cause), "{message}");

@@ -140,6 +140,7 @@ fn what_is_no_config_is_refused(#[case] text: &str, #[case] cause: &str) {
     r#""n_layers": 32, "kv_channels": 128, "max_sequence_length": 9, "pad_token_id": 5"#
 )]
 #[case("bert", r#""label2id": {"head": 3}, "layer_norm_eps": 1e-12, "pooler_size_per_head": 128, "pooler_num_fc_layers": 3"#)]
+#[case("llama", r#""transformers.js_config": {"dtype": "q4"}, "mm_hidden_size": 1024, "tie_encoder_decoder": true"#)]
 fn harmless_keys_change_nothing(#[case] model_type: &str, #[case] keys: &str) {
     assert_eq!(counted(model_type, keys), counted(model_type, ""));
 }
@@ -178,6 +179,11 @@ fn a_guess_is_a_warning() {
 #[case("bert", r#""d_ff": 1024"#, "d_ff", "intermediate_size")]
 #[case("vit", r#""img_size": 384"#, "img_size", "image_size")]
 #[case("vit", r#""num_classes": 1000"#, "num_classes", "num_labels")]
+#[case("llama", r#""a": {"b": {"n_block": 40}}"#, "a.b.n_block", "num_hidden_layers")]
+#[case("llama", r#""ffn_dim_multiplier": 1.3"#, "ffn_dim_multiplier", "intermediate_size")]
+#[case("llama", r#""weight_tying": true"#, "weight_tying", "tie_word_embeddings")]
+#[case("mistral", r#""window_size": 64"#, "window_size", "sliding_window")]
+#[case("mistral", r#""sliding_windw": null"#, "sliding_windw", "sliding_window")]
 fn no_key_takes_its_default_while_another_seems_to_give_it(
     #[case] model_type: &str,
     #[case] keys: &str,

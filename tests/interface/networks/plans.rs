@@ -25,6 +25,7 @@ fn distilgpt2() -> rooftest::Result<Network> {
 #[case(DISTILGPT2.replace("transformer.", "_orig_mod.transformer."))]
 #[case(DISTILGPT2.replace("transformer.", "module.transformer.").replace(".mlp.", "._orig_mod.mlp."))]
 #[case(format!("{DISTILGPT2}  lm_head.weight: q8_0\n"))]
+#[case(DISTILGPT2.replace("transformer.", "model.transformer.").replace(".weight", ".base_layer.weight"))]
 fn each_matrix_takes_its_scheme(#[case] plan: String) {
     let step = distilgpt2().unwrap().step(&under(&plan)).unwrap();
     let (blocks, tables) = (6 * 12 * 768 * 768, (50_257 + 1024) * 768);

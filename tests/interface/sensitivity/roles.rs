@@ -186,6 +186,10 @@ fn only_inner_layers_go_under_8_bits() {
 #[case::list_of_heads(&[("layers.0.mlp.up.weight", 64), ("outputs.0.to.weight", 40), ("outputs.1.to.weight", 40)], 2)]
 #[case::unnumbered(&[("fc1.weight", 64), ("fc2.weight", 40)], 2)]
 #[case::beside_a_table(&[("embed_tokens.weight", 50), ("layers.0.mlp.up.weight", 64), ("z.weight", 56)], 2)]
+#[case::beside_another_head(&[("trunk.weight", 64), ("value_head.weight", 1), ("policy.weight", 40)], 2)]
+#[case::repeated(&[("reg.0.0.weight", 64), ("reg.1.0.weight", 64), ("reg.0.4.weight", 4), ("reg.1.4.weight", 4)], 2)]
+#[case::equal_blocks(&[("layers.0.linear.weight", 64), ("layers.1.linear.weight", 64)], 1)]
+#[case::end_of_an_mlp(&[("decoders.0.mlp.0.weight", 64), ("decoders.0.mlp.2.weight", 10)], 1)]
 fn without_a_known_head_each_candidate_keeps_8_bits(
     #[case] model: &[(&str, usize)],
     #[case] kept: usize,
@@ -203,4 +207,10 @@ fn a_matrix_that_is_stored_as_inputs_by_outputs_has_its_blocks_along_the_inputs(
 ) {
     let found = serde_json::to_value(analyse(&[random(name, &[64, 10])])).unwrap();
     assert_eq!([&found["layers"][0]["rows"], &found["layers"][0]["cols"]], [10, 64]);
+}
+
+#[test]
+fn a_convolution_of_flax_has_its_outputs_last() {
+    let found = serde_json::to_value(analyse(&[random("conv/kernel", &[3, 3, 16, 10])])).unwrap();
+    assert_eq!([&found["layers"][0]["rows"], &found["layers"][0]["cols"]], [10, 144]);
 }

@@ -209,7 +209,8 @@ fn length(keys: &Keys, defaults: &Defaults) -> Result<Length> {
         let kind = ["rope_type", "type"].iter().find_map(|key| scaling.get(key)?.as_str())?;
         let original = scaling.get("original_max_position_embeddings").and_then(number);
         let most = original.unwrap_or(stated as f64) * number(scaling.get("factor")?)?;
-        let stretches = ["linear", "dynamic", "yarn"].contains(&kind.to_lowercase().as_str());
+        let stretches =
+            ["linear", "dynamic", "yarn"].contains(&kind.trim().to_lowercase().as_str());
         (stretches && most.is_finite() && most > stated as f64).then_some(most as u64)
     };
     Ok(match stretched("rope_scaling").or_else(|| stretched("rope_parameters")) {
@@ -253,7 +254,11 @@ fn windows(keys: &Keys, design: Type, defaults: &Defaults) -> Result<Vec<Option<
     let window = match design {
         Type::Llama => keys.fixed("sliding_window", Value::Null).map(|()| None)?,
         _ if is_qwen && !keys.switch("use_sliding_window", false)? => None,
-        _ => keys.span("sliding_window", defaults.window)?,
+        _ => {
+            let window = keys.span("sliding_window", defaults.window)?;
+            keys.note_derived("sliding_window", window.unwrap_or(0));
+            window
+        }
     };
     if window.is_some() && !is_qwen {
         keys.fixed("use_sliding_window", true)?;
