@@ -114,7 +114,8 @@ class Report(PageTest):
             "tensor_i8 624",
         ]:
             self.assertIn(roof, labels)
-        peaks, levels = [624e12, 312e12, 156e12, 19.5e12], [19e12, 5e12, 2.039e12]
+        peaks = [1248e12, 624e12, 312e12, 156e12, 78e12, 19.5e12]
+        levels = [19e12, 5e12, 2.039e12]
         self.assert_marks_at(
             "#roofline", ".ridge", [(peak / level, peak) for peak in peaks for level in levels]
         )
@@ -205,7 +206,8 @@ class Report(PageTest):
     def test_a_prediction_says_how_many_operators_it_lacks(self):
         self.show("fitted")
         step = record("fitted")
-        self.assert_shows(self.tile("Predicted time"), step["predicted_s"])
+        self.assertEqual(step["prediction_covers"], "partial")
+        self.assert_shows(self.tile("Time, at least"), step["predicted_s"])
         self.assertIn("7 of 12 operators at their bound", self.texts(".tiles small"))
 
     def test_a_report_of_sweeps_has_what_their_own_pages_have(self):
