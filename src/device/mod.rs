@@ -13,7 +13,7 @@ mod term;
 mod unit;
 
 pub(crate) use caches::{Caches, evicted_share};
-pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, keys, position};
+pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, position};
 pub(crate) use kernel::Kernel;
 pub(crate) use memory::Memory;
 pub(crate) use probe::{Access, Level, Probe, Target};

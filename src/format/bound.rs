@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use half::{bf16, f16};
+use half::f16;
 use serde::Serialize;
 
-use super::blocks::{MXINT8_LARGEST, NF4_LEVELS, largest_magnitude};
-use super::rows::TF32_LARGEST;
-use super::{Extent, Format, Minifloat, Scheme};
+use super::blocks::{NF4_LEVELS, largest_magnitude};
+use super::{Extent, Minifloat, Scheme};
 
 /// The relative error of one f32 operation.
 const F32_ROUNDING: f64 = power_of_two(-24);
@@ -75,69 +74,53 @@ impl ErrorBound {
     }
 
     /// Half a step of the value's binade, or of the subnormals.
-    fn float(mantissa_bits: u32, least_exponent: i32, largest: f32) -> Self {
+    pub(super) fn float(mantissa_bits: u32, least_exponent: i32, largest: f32) -> Self {
         let relative = power_of_two(-1 - mantissa_bits as i32);
         Self::new(relative, Basis::Value, relative * power_of_two(least_exponent), largest)
     }
 
-    fn minifloat(element: Minifloat) -> Self {
+    pub(super) fn minifloat(element: Minifloat) -> Self {
         Self::float(element.mantissa_bits(), element.least_exponent(), element.largest())
     }
 
-    fn integer(largest_code: f64) -> Self {
+    pub(super) fn integer(largest_code: f64) -> Self {
         let absolute = (largest_code + 1.0) * F32_UNDERFLOW;
         Self::new(0.5 / largest_code + SCALING, Basis::Row, absolute, LARGEST_SCALED)
     }
 
     /// A block's largest is `steps` steps from zero. The worst value is `missed` of a step from a
     /// level that is `code` steps out, and the error of the f16 scale counts that many times.
-    fn gguf(steps: f64, missed: f64, code: f64) -> Self {
+    pub(super) fn gguf(steps: f64, missed: f64, code: f64) -> Self {
         let relative = (missed + code * F16_ROUNDING) / steps + SCALING;
         Self::new(relative, Basis::Block, steps * F16_UNDERFLOW, steps as f32 * f16::MAX.to_f32())
     }
 
     /// The scale is rounded down to a power of two, so the top of the last binade is clipped.
-    fn microscaling(largest_element: f32, half_least_step: f64) -> Self {
+    pub(super) fn microscaling(largest_element: f32, half_least_step: f64) -> Self {
         let binade_end = power_of_two((largest_element.to_bits() >> 23) as i32 - 126);
         let clipped = 1.0 - f64::from(largest_element) / binade_end;
         Self::new(clipped, Basis::Block, half_least_step * power_of_two(-127), f32::MAX)
     }
 
-    fn microscaling_float(element: Minifloat) -> Self {
+    pub(super) fn microscaling_float(element: Minifloat) -> Self {
         Self::microscaling(element.largest(), Self::minifloat(element).absolute)
     }
 
-    fn of_format(format: Format) -> Self {
-        match format {
-            Format::F32 => Self::new(0.0, Basis::Value, 0.0, f32::MAX),
-            Format::Tf32 => Self::float(10, -126, TF32_LARGEST),
-            Format::F16 => Self::float(10, -14, f16::MAX.to_f32()),
-            Format::Bf16 => Self::float(7, -126, bf16::MAX.to_f32()),
-            Format::Fp8E4m3 => Self::minifloat(Minifloat::E4M3),
-            Format::Fp8E5m2 => Self::minifloat(Minifloat::E5M2),
-            Format::Int8 => Self::integer(127.0),
-            Format::Int4 => Self::integer(7.0),
-            Format::Int2 => Self::integer(1.0),
-            Format::Q8_0 => Self::gguf(127.0, 0.5, 127.0),
-            Format::Q4_0 => Self::gguf(8.0, 1.0, 7.0),
-            Format::Nf4 => {
-                let widest_gap = f64::from(NF4_LEVELS[1]) - f64::from(NF4_LEVELS[0]);
-                Self::new(widest_gap / 2.0 + SCALING, Basis::Block, F32_UNDERFLOW, f32::MAX)
-            }
-            Format::Mxfp8E4m3 => Self::microscaling_float(Minifloat::E4M3),
-            Format::Mxfp8E5m2 => Self::microscaling_float(Minifloat::E5M2),
-            Format::Mxfp6E3m2 => Self::microscaling_float(Minifloat::E3M2),
-            Format::Mxfp6E2m3 => Self::microscaling_float(Minifloat::E2M3),
-            Format::Mxfp4 => Self::microscaling_float(Minifloat::E2M1),
-            Format::Mxint8 => Self::microscaling(MXINT8_LARGEST, 1.0 / 128.0),
-            Format::Nvfp4 => {
-                let scale = Self::minifloat(Minifloat::E4M3);
-                let absolute = 4096.0 * F32_UNDERFLOW;
-                Self {
-                    of_tensor: scale.absolute / f64::from(scale.largest_input),
-                    ..Self::new(3.0 / 17.0 + SCALING, Basis::Block, absolute, LARGEST_SCALED)
-                }
-            }
+    pub(super) fn exact() -> Self {
+        Self::new(0.0, Basis::Value, 0.0, f32::MAX)
+    }
+
+    pub(super) fn nf4() -> Self {
+        let widest_gap = f64::from(NF4_LEVELS[1]) - f64::from(NF4_LEVELS[0]);
+        Self::new(widest_gap / 2.0 + SCALING, Basis::Block, F32_UNDERFLOW, f32::MAX)
+    }
+
+    pub(super) fn nvfp4() -> Self {
+        let scale = Self::minifloat(Minifloat::E4M3);
+        let absolute = 4096.0 * F32_UNDERFLOW;
+        Self {
+            of_tensor: scale.absolute / f64::from(scale.largest_input),
+            ..Self::new(3.0 / 17.0 + SCALING, Basis::Block, absolute, LARGEST_SCALED)
         }
     }
 
@@ -153,7 +136,7 @@ impl Scheme {
     /// The worst-case error, and the range in which it holds.
     pub fn error_bound(self) -> ErrorBound {
         match self {
-            Self::Format(format) => ErrorBound::of_format(format),
+            Self::Format(format) => (format.row().bound)(),
             Self::MinMax(bits) => ErrorBound::min_max(bits),
         }
     }

@@ -96,17 +96,8 @@ impl Format {
     /// How many elements of a row of `k` share a scale, in a kernel that quantises its activations
     /// for integer dot products. `None` where the codes of the weights do not suit those.
     pub(crate) fn activation_run(self, k: usize) -> Option<usize> {
-        use Format::*;
-        match self {
-            Int8 | Int4 | Int2 => Some(k),
-            Q8_0 | Q4_0 | Mxint8 | Mxfp4 | Nvfp4 => Some(self.block_elements()),
-            _ => None,
-        }
-    }
-
-    /// Whether kernels may use integer dot products.
-    pub(crate) fn has_integer_codes(self) -> bool {
-        self.activation_run(1).is_some()
+        let run = if self.has_row_scale() { k } else { self.block_elements() };
+        self.has_integer_codes().then_some(run)
     }
 
     /// How many f32 scales a matrix keeps apart from its codes.

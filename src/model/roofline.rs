@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bound::Bound;
 use crate::device::{Level, Memory, Unit};
-use crate::format::Format;
+use crate::format::{Codes, Format};
 use crate::op::{Op, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
@@ -61,13 +61,10 @@ fn float_units(format: Format) -> &'static [Unit] {
 }
 
 fn quantised_units(format: Format) -> &'static [Unit] {
-    use Format::*;
-    match format {
-        Int8 | Int4 | Int2 | Q8_0 | Q4_0 | Mxint8 => &[Unit::DotI8, Unit::TensorI8],
-        Fp8E4m3 | Fp8E5m2 | Mxfp8E4m3 | Mxfp8E5m2 | Mxfp6E3m2 | Mxfp6E2m3 => &[Unit::TensorFp8],
-        // Twice an E2M1 value is a small integer.
-        Mxfp4 | Nvfp4 => &[Unit::DotI8, Unit::TensorI8, Unit::TensorFp8, Unit::TensorFp4],
-        // NF4 codes index a table, so they are always widened first.
-        F32 | Tf32 | F16 | Bf16 | Nf4 => &[],
+    match format.codes() {
+        Codes::Integer => &[Unit::DotI8, Unit::TensorI8],
+        Codes::Fp8 => &[Unit::TensorFp8],
+        Codes::Fp4 => &[Unit::DotI8, Unit::TensorI8, Unit::TensorFp8, Unit::TensorFp4],
+        Codes::Native | Codes::Table => &[],
     }
 }

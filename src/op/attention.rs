@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::operator::{
-    Expected, F32_ROUNDOFF, Operand, Operator, product, rows_bytes, summation_error,
-};
-use super::softmax;
+use super::coordinate::{Coordinate, size, switch, unplaced};
+use super::operator::{Expected, F32_ROUNDOFF, Operator, product, rows_bytes, summation_error};
+use super::sizes::Sizes;
+use super::text::Keys;
+use super::{Op, softmax};
 use crate::error::{Error, Result};
-use crate::format::{Codec, Format, Tensor};
+use crate::format::{Codec, Format, Operand, Tensor};
 
 /// Unfused, each score is written, read and written by the softmax, and read again.
 const UNFUSED_SCORE_PASSES: u64 = 4;
@@ -89,6 +90,70 @@ fn capped_sum(last: u64, cap: u64) -> u128 {
 }
 
 impl Operator for Attention {
+    fn parse(_: Op, keys: &Keys) -> Result<Self> {
+        let (heads, q_len) = (keys.size("heads", None)?, keys.size("q_len", None)?);
+        let head_dim = keys.size("head_dim", None)?;
+        let window = keys.get("window").filter(|text| *text != "none");
+        Ok(Attention {
+            batch: keys.size("batch", Some(1))?,
+            heads,
+            kv_heads: keys.size("kv_heads", Some(heads))?,
+            q_len,
+            kv_len: keys.size("kv_len", Some(q_len))?,
+            head_dim,
+            v_dim: keys.size("v_dim", Some(head_dim))?,
+            causal: keys.switch("causal", false)?,
+            window: window.map(|_| keys.size("window", None)).transpose()?,
+            fused: keys.switch("fused", true)?,
+        })
+    }
+
+    fn draw(_: Op, sizes: &mut Sizes) -> Self {
+        let (kv_heads, group, kv_len) =
+            (sizes.size(1, 32), sizes.any(1, 8), sizes.size(16, 1 << 15));
+        let q_len = match sizes.below(3) {
+            0 => 1,
+            1 => kv_len,
+            _ => sizes.any(1, kv_len),
+        };
+        Attention {
+            batch: sizes.seldom(6, 32),
+            causal: sizes.switch(),
+            window: sizes.one_in(5).then(|| sizes.size(16, 4096)),
+            fused: !sizes.one_in(3),
+            ..Attention::new(kv_heads * group, kv_heads, q_len, kv_len, 16 * sizes.size(2, 16))
+        }
+    }
+
+    fn op(&self) -> Op {
+        Op::Attention
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.batch
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        let seen = self.window.map_or(self.kv_len, |window| window.min(self.kv_len));
+        let doublings = (self.kv_len as f64 / seen as f64).log2();
+        vec![
+            size("batch", self.batch),
+            size("heads", self.heads),
+            Coordinate {
+                doublings: (self.group() as f64).log2(),
+                ..size("kv_heads", self.kv_heads)
+            },
+            size("q_len", self.q_len),
+            size("kv_len", self.kv_len),
+            size("head_dim", self.head_dim),
+            unplaced("v_dim", self.v_dim),
+            // A single query sees every key, with the mask or without it.
+            switch("causal", self.causal && self.q_len > 1),
+            Coordinate { name: "window", value: self.window.unwrap_or(0) as f64, doublings },
+            switch("fused", self.fused),
+        ]
+    }
+
     fn check(&self) -> Result<()> {
         let Self { heads, kv_heads, q_len, kv_len, .. } = *self;
         if !heads.is_multiple_of(kv_heads) {

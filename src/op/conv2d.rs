@@ -2,10 +2,14 @@
 
 use std::ops::Range;
 
+use super::Op;
+use super::coordinate::{Coordinate, size, switch, unplaced};
 use super::matmul::{Matmul, dot, quantised};
-use super::operator::{Expected, Operand, Operator, product, rows_bytes};
+use super::operator::{Expected, Operator, product, rows_bytes};
+use super::sizes::Sizes;
+use super::text::Keys;
 use crate::error::{Error, Result};
-use crate::format::{Format, Tensor};
+use crate::format::{Format, Operand, Tensor};
 
 /// Of a filter's side, stride, padding and dilation. It is far above any real one, and small enough
 /// that taps can be walked through and that a kernel's offset into the padding cannot wrap.
@@ -198,6 +202,73 @@ impl Conv2d {
 }
 
 impl Operator for Conv2d {
+    fn parse(_: Op, keys: &Keys) -> Result<Self> {
+        let (c_in, sizes) =
+            (keys.size("c_in", None)?, [keys.size("h", None)?, keys.size("w", None)?]);
+        let (c_out, kernel) = (keys.size("c_out", None)?, keys.pair("kernel", None)?);
+        let (stride, pad) = (keys.pair("stride", Some(1))?, keys.pair("pad", Some(0))?);
+        let dilation = keys.pair("dilation", Some(1))?;
+        let axis = |at: usize| Axis {
+            size: sizes[at],
+            kernel: kernel[at],
+            stride: stride[at],
+            pad: pad[at],
+            dilation: dilation[at],
+        };
+        Ok(Conv2d {
+            batch: keys.size("batch", Some(1))?,
+            c_in,
+            c_out,
+            axes: [0, 1].map(axis),
+            groups: keys.size("groups", Some(1))?,
+            bias: keys.switch("bias", false)?,
+        })
+    }
+
+    fn draw(_: Op, sizes: &mut Sizes) -> Self {
+        let (side, kernel, stride) = (sizes.any(2, 224), 2 * sizes.any(1, 4) - 1, sizes.any(1, 2));
+        let mut channels =
+            || if sizes.one_in(10) { sizes.any(3, 32) } else { 8 * sizes.size(1, 256) };
+        let (c_in, c_out) = (channels(), channels());
+        let (c_in, c_out, groups) = match sizes.below(10) {
+            0..3 => (c_in, c_in, c_in),
+            3 => {
+                let groups = sizes.size(2, 32);
+                (c_in.next_multiple_of(groups), c_out.next_multiple_of(groups), groups)
+            }
+            _ => (c_in, c_out, 1),
+        };
+        let square = Conv2d::square(c_in, side, c_out, kernel, stride);
+        let dilation = sizes.seldom(12, 3);
+        let axes = square.axes.map(|axis| Axis { dilation, pad: axis.pad * dilation, ..axis });
+        Conv2d { batch: sizes.seldom(6, 64), groups, bias: sizes.switch(), axes, ..square }
+    }
+
+    fn op(&self) -> Op {
+        Op::Conv2d
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.batch
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        let [height, width] = self.axes;
+        vec![
+            size("batch", self.batch),
+            size("c_in", self.c_in),
+            size("h", height.size),
+            size("w", width.size),
+            size("c_out", self.c_out),
+            size("kernel", height.kernel.max(width.kernel)),
+            size("stride", height.stride.max(width.stride)),
+            unplaced("pad", height.pad.max(width.pad)),
+            size("dilation", height.dilation.max(width.dilation)),
+            size("groups", self.groups),
+            switch("bias", self.bias),
+        ]
+    }
+
     fn check(&self) -> Result<()> {
         let Self { c_in, c_out, groups, .. } = *self;
         let steps = self.axes.map(|Axis { kernel, stride, pad, dilation, .. }| {

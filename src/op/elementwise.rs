@@ -1,8 +1,12 @@
 //! The operators that make each output from the same element of each input.
 
 use super::Op;
-use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator};
-use crate::format::{Format, Tensor};
+use super::coordinate::{Coordinate, size};
+use super::operator::{Expected, F32_ROUNDOFF, Operator};
+use super::sizes::Sizes;
+use super::text::Keys;
+use crate::error::Result;
+use crate::format::{Format, Operand, Tensor};
 
 /// GELU in its tanh form is x * sigmoid(x * (a + b * x^2)). These are a = sqrt(8 / pi) and b.
 pub(crate) const GELU_COEFFICIENTS: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
@@ -58,15 +62,6 @@ impl Elementwise {
         };
         Self { n, function }
     }
-
-    pub(super) fn op(&self) -> Op {
-        match self.function {
-            Pointwise::Add => Op::Add,
-            Pointwise::AddMul => Op::AddMul,
-            Pointwise::Gelu => Op::Gelu,
-            Pointwise::SiluMul => Op::SiluMul,
-        }
-    }
 }
 
 /// `factor` times the sigmoid of `z`.
@@ -78,6 +73,31 @@ fn gated(factor: f64, z: f64) -> Expected {
 }
 
 impl Operator for Elementwise {
+    fn parse(op: Op, keys: &Keys) -> Result<Self> {
+        Ok(Self::of(op, keys.size("n", None)?))
+    }
+
+    fn draw(op: Op, sizes: &mut Sizes) -> Self {
+        Self::of(op, sizes.any(256, 1 << 28))
+    }
+
+    fn op(&self) -> Op {
+        match self.function {
+            Pointwise::Add => Op::Add,
+            Pointwise::AddMul => Op::AddMul,
+            Pointwise::Gelu => Op::Gelu,
+            Pointwise::SiluMul => Op::SiluMul,
+        }
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.n
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        vec![size("n", self.n)]
+    }
+
     fn flops(&self) -> Option<u64> {
         self.n.checked_mul(self.function.flops())
     }

@@ -1,7 +1,12 @@
 //! `gemm` and `gemv`: y[m, n] = x[m, k] times W[n, k] transposed, plus an optional bias[n].
 
-use super::operator::{Expected, Operand, Operator, product, summation_error};
-use crate::format::{Format, Tensor, quantise_activations};
+use super::Op;
+use super::coordinate::{Coordinate, size, switch};
+use super::operator::{Expected, Operator, product, summation_error};
+use super::sizes::Sizes;
+use super::text::Keys;
+use crate::error::Result;
+use crate::format::{Format, Operand, Tensor, quantise_activations};
 
 /// The inputs are x, W and then any bias. The pairs of a batch are stacked along the rows, and
 /// each has its own bias.
@@ -58,6 +63,43 @@ pub(super) fn quantised(mut x: Vec<f64>, weights: Format) -> Vec<f64> {
 }
 
 impl Operator for Matmul {
+    fn parse(op: Op, keys: &Keys) -> Result<Self> {
+        let size = |key| keys.size(key, None);
+        if op == Op::Gemv {
+            return Ok(Self::gemv(size("n")?, size("k")?));
+        }
+        Ok(Self {
+            batch: keys.size("batch", Some(1))?,
+            bias: keys.switch("bias", false)?,
+            ..Self::gemm(size("m")?, size("n")?, size("k")?)
+        })
+    }
+
+    fn draw(op: Op, sizes: &mut Sizes) -> Self {
+        if op == Op::Gemv {
+            return Self::gemv(sizes.size(16, 1 << 17), sizes.size(16, 1 << 16));
+        }
+        let plain =
+            Self::gemm(sizes.size(1, 1 << 13), sizes.size(16, 1 << 15), sizes.size(16, 1 << 15));
+        Self { batch: sizes.seldom(5, 32), bias: sizes.switch(), ..plain }
+    }
+
+    fn op(&self) -> Op {
+        if self.vector { Op::Gemv } else { Op::Gemm }
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.batch
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        let (n, k) = (size("n", self.n), size("k", self.k));
+        if self.vector {
+            return vec![n, k];
+        }
+        vec![size("m", self.m), n, k, size("batch", self.batch), switch("bias", self.bias)]
+    }
+
     fn flops(&self) -> Option<u64> {
         product(&[2, self.batch, self.m, self.n, self.k])
     }

@@ -1,15 +1,20 @@
 //! Operators: their shapes, counts, f64 references and tolerances, and workload text.
+//!
+//! The table at the end lists every operator. Each shape has a file of its own.
 
 mod attention;
 mod conv2d;
+mod coordinate;
 mod elementwise;
 mod family;
 mod matmul;
 mod norm;
 mod operator;
 mod product_error;
+mod sizes;
 mod softmax;
 mod spmm;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -18,14 +23,55 @@ mod workload;
 
 pub(crate) use attention::Attention;
 pub(crate) use conv2d::{Axis, Conv2d};
+pub(crate) use coordinate::SWITCH_DOUBLINGS;
 pub(crate) use elementwise::{Elementwise, GELU_COEFFICIENTS, Pointwise};
 pub(crate) use family::Family;
-pub use family::Op;
 pub(crate) use matmul::Matmul;
 pub(crate) use norm::{NORM_EPSILON, Norm};
-pub(crate) use operator::Operand;
 pub(crate) use product_error::GaussianProduct;
+pub(crate) use sizes::Sizes;
 pub(crate) use softmax::Softmax;
 pub(crate) use spmm::{Csr, Spmm};
-pub(crate) use workload::Shape;
 pub use workload::{Cost, Workload};
+
+use crate::format::Format::{self, Bf16, F16, F32, Int4, Int8, Q4_0, Q8_0, Tf32};
+
+const FLOATS: &[Format] = &[F32, F16, Bf16];
+
+table::shapes!(Matmul, Elementwise, Softmax, Norm, Spmm, Attention, Conv2d);
+
+// The name in workload text, the shape with its keys, and the formats that have kernels.
+table::operators! {
+    /// A matrix times a vector.
+    Gemv "gemv" Matmul(n, k) in Format::ALL;
+    /// A matrix times a transposed matrix.
+    Gemm "gemm" Matmul(
+        m, n, k, batch = default, bias = default
+    ) in &[F32, Tf32, F16, Bf16, Int8, Int4, Q8_0, Q4_0];
+    /// `a + b`.
+    Add "add" Elementwise(n) in FLOATS;
+    /// `(a + b) * c` in one pass.
+    AddMul "add_mul" Elementwise(n) in FLOATS;
+    /// Softmax along each row.
+    Softmax "softmax" Softmax(rows, cols, fused = default) in FLOATS;
+    /// Layer normalisation along each row, with a gain and a shift.
+    Layernorm "layernorm" Norm(rows, cols) in FLOATS;
+    /// A sparse matrix, in compressed rows, times a dense one.
+    Spmm "spmm" Spmm(m, n, k, sparsity) in FLOATS;
+    /// Normalisation of each row by its root mean square, with a gain.
+    Rmsnorm "rmsnorm" Norm(rows, cols) in FLOATS;
+    /// GELU, in its tanh form.
+    Gelu "gelu" Elementwise(n) in FLOATS;
+    /// `silu(a) * b`: the gate of a SwiGLU block.
+    SiluMul "silu_mul" Elementwise(n) in FLOATS;
+    /// Scaled dot-product attention.
+    Attention "attention" Attention(
+        batch = default, heads, kv_heads = default, q_len, kv_len = default, head_dim,
+        v_dim = default, causal = default, window = default, fused = default
+    ) in &[F32, F16, Bf16, Q8_0];
+    /// A convolution over height and width.
+    Conv2d "conv2d" Conv2d(
+        batch = default, c_in, h, w, c_out, kernel, stride = default, pad = default,
+        dilation = default, groups = default, bias = default
+    ) in &[F32, F16, Bf16, Int8];
+}

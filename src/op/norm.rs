@@ -2,8 +2,12 @@
 //! x / sqrt(mean square + epsilon) * gain.
 
 use super::Op;
-use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator, product, summation_error};
-use crate::format::{Format, Tensor};
+use super::coordinate::{Coordinate, size};
+use super::operator::{Expected, F32_ROUNDOFF, Operator, product, summation_error};
+use super::sizes::Sizes;
+use super::text::Keys;
+use crate::error::Result;
+use crate::format::{Format, Operand, Tensor};
 
 /// PyTorch's default for layernorm, and Llama's for rmsnorm.
 pub(crate) const NORM_EPSILON: f32 = 1e-5;
@@ -30,6 +34,26 @@ impl Norm {
 }
 
 impl Operator for Norm {
+    fn parse(op: Op, keys: &Keys) -> Result<Self> {
+        Ok(Self::of(op, keys.size("rows", None)?, keys.size("cols", None)?))
+    }
+
+    fn draw(op: Op, sizes: &mut Sizes) -> Self {
+        Self::of(op, sizes.size(1, 1 << 18), sizes.size(16, 1 << 18))
+    }
+
+    fn op(&self) -> Op {
+        if self.centred { Op::Layernorm } else { Op::Rmsnorm }
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.rows
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        vec![size("rows", self.rows), size("cols", self.cols)]
+    }
+
     fn flops(&self) -> Option<u64> {
         let each =
             if self.centred { LAYERNORM_FLOPS_PER_ELEMENT } else { RMSNORM_FLOPS_PER_ELEMENT };

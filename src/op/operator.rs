@@ -1,34 +1,15 @@
 //! What every operator's shape must be able to say about itself.
 
-use std::ops::Range;
-
+use super::Op;
+use super::coordinate::Coordinate;
+use super::sizes::Sizes;
+use super::text::Keys;
 use crate::error::Result;
-use crate::format::{Format, Tensor};
+use crate::format::{Format, Operand, Tensor};
 use crate::units::Bytes;
 
 /// The relative error of one f32 operation. Every kernel accumulates in f32 or exactly.
 pub(super) const F32_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
-
-/// A matrix that an operator reads or writes.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Operand {
-    pub format: Format,
-    pub rows: u64,
-    pub cols: u64,
-    /// The values that seeded inputs take.
-    pub range: Range<f32>,
-}
-
-impl Operand {
-    /// Saturated sizes are safe here: their byte count overflows, and the workload is refused.
-    pub(super) fn new(format: Format, rows: u64, cols: u64) -> Self {
-        Self { format, rows, cols, range: -1.0..1.0 }
-    }
-
-    pub(crate) fn bytes(&self) -> Option<Bytes> {
-        self.format.matrix_bytes(self.rows, self.cols)
-    }
-}
 
 /// The right value of one output, and how far f32 arithmetic may stray from it.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +20,24 @@ pub(super) struct Expected {
 }
 
 pub(super) trait Operator {
+    /// From workload text. `op` is one of the operators that have this shape.
+    fn parse(op: Op, keys: &Keys) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// A seeded shape from anywhere in the range that real layers have. Calibration chooses from these.
+    fn draw(op: Op, sizes: &mut Sizes) -> Self
+    where
+        Self: Sized;
+
+    fn op(&self) -> Op;
+
+    /// The size that grows when several samples are run together.
+    fn batch_axis(&mut self) -> &mut u64;
+
+    /// The same names in the same order for every workload of an operator.
+    fn coordinates(&self) -> Vec<Coordinate>;
+
     /// Refuses a shape that is past a limit of the operator's own.
     fn check(&self) -> Result<()> {
         Ok(())

@@ -1,7 +1,12 @@
 //! `softmax` along each row.
 
-use super::operator::{Expected, F32_ROUNDOFF, Operand, Operator, product, summation_error};
-use crate::format::{Format, Tensor};
+use super::Op;
+use super::coordinate::{Coordinate, size, switch};
+use super::operator::{Expected, F32_ROUNDOFF, Operator, product, summation_error};
+use super::sizes::Sizes;
+use super::text::Keys;
+use crate::error::Result;
+use crate::format::{Format, Operand, Tensor};
 
 /// Subtract the maximum, exponentiate, add and scale. Finding the maximum is not counted.
 pub(super) const FLOPS_PER_ELEMENT: u64 = 4;
@@ -15,6 +20,28 @@ pub(crate) struct Softmax {
 }
 
 impl Operator for Softmax {
+    fn parse(_: Op, keys: &Keys) -> Result<Self> {
+        let (rows, cols) = (keys.size("rows", None)?, keys.size("cols", None)?);
+        Ok(Self { rows, cols, fused: keys.switch("fused", true)? })
+    }
+
+    fn draw(_: Op, sizes: &mut Sizes) -> Self {
+        let (rows, cols) = (sizes.size(1, 1 << 18), sizes.size(16, 1 << 18));
+        Self { rows, cols, fused: !sizes.one_in(3) }
+    }
+
+    fn op(&self) -> Op {
+        Op::Softmax
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.rows
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        vec![size("rows", self.rows), size("cols", self.cols), switch("fused", self.fused)]
+    }
+
     fn flops(&self) -> Option<u64> {
         product(&[FLOPS_PER_ELEMENT, self.rows, self.cols])
     }

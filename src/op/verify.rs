@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Workload;
 use super::operator::Expected;
 use crate::error::Result;
-use crate::format::Tensor;
+use crate::format::{Operand, Tensor};
 
 /// Outputs up to this many are all checked.
 const WHOLE_OUTPUTS: usize = 1 << 15;
@@ -29,7 +29,7 @@ impl Workload {
     /// The same inputs on every run and every device.
     pub(crate) fn seeded_inputs(&self) -> Result<Vec<Tensor>> {
         let mut random = fastrand::Rng::with_seed(self.footprint().get());
-        let seeded = |input: super::Operand| {
+        let seeded = |input: Operand| {
             let (rows, cols) = (input.rows as usize, input.cols as usize);
             Tensor::seeded(input.format, rows, cols, input.range, random.u64(..))
         };

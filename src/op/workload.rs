@@ -1,49 +1,10 @@
 //! A workload: an operator with its shape and formats, and its exact counts.
 
-use super::operator::{Operand, Operator};
-use super::{Attention, Conv2d, Elementwise, Family, Matmul, Norm, Op, Softmax, Spmm};
+use super::coordinate::Coordinate;
+use super::{Family, Op, Shape};
 use crate::error::{Error, Result};
-use crate::format::Format;
+use crate::format::{Format, Operand};
 use crate::units::{Bytes, Flops};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Shape {
-    Matmul(Matmul),
-    Elementwise(Elementwise),
-    Softmax(Softmax),
-    Norm(Norm),
-    Spmm(Spmm),
-    Attention(Attention),
-    Conv2d(Conv2d),
-}
-
-impl Shape {
-    fn op(&self) -> Op {
-        match self {
-            Shape::Matmul(Matmul { vector: true, .. }) => Op::Gemv,
-            Shape::Matmul(_) => Op::Gemm,
-            Shape::Elementwise(shape) => shape.op(),
-            Shape::Softmax(_) => Op::Softmax,
-            Shape::Norm(Norm { centred: true, .. }) => Op::Layernorm,
-            Shape::Norm(_) => Op::Rmsnorm,
-            Shape::Spmm(_) => Op::Spmm,
-            Shape::Attention(_) => Op::Attention,
-            Shape::Conv2d(_) => Op::Conv2d,
-        }
-    }
-
-    pub(super) fn operator(&self) -> &dyn Operator {
-        match self {
-            Shape::Matmul(shape) => shape,
-            Shape::Elementwise(shape) => shape,
-            Shape::Softmax(shape) => shape,
-            Shape::Norm(shape) => shape,
-            Shape::Spmm(shape) => shape,
-            Shape::Attention(shape) => shape,
-            Shape::Conv2d(shape) => shape,
-        }
-    }
-}
 
 /// The arithmetic that a workload must do and the bytes that it must move.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -120,7 +81,7 @@ impl Workload {
 
     /// The operator.
     pub fn op(&self) -> Op {
-        self.shape.op()
+        self.shape.operator().op()
     }
 
     /// The format of the weights, of attention's keys and values, or else of the data.
@@ -178,6 +139,11 @@ impl Workload {
 
     pub(crate) fn inputs(&self) -> Vec<Operand> {
         self.shape.operator().inputs(self.format, self.act)
+    }
+
+    /// Where it lies among the other workloads of its operator.
+    pub(crate) fn coordinates(&self) -> Vec<Coordinate> {
+        self.shape.operator().coordinates()
     }
 
     pub(crate) fn output(&self) -> Operand {

@@ -6,8 +6,6 @@ mod conv2d;
 mod serial;
 mod tiled;
 
-use blocks::{Planes, is_decoded, quantises_blocks};
-
 use super::plan::{Content, Parameter, Plan, index};
 use super::program::Program;
 use super::sparse::Indices;
@@ -19,10 +17,11 @@ use crate::device::schedule::gpu::{
     RowsSchedule, Span, SpmmSchedule, Team, WARP, padded_cols, row_chunks,
 };
 use crate::error::{Error, Result};
+use crate::format::Operand;
 use crate::op::{
-    Elementwise, Family, GELU_COEFFICIENTS, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm,
-    Workload,
+    Elementwise, Family, GELU_COEFFICIENTS, Matmul, NORM_EPSILON, Op, Shape, Spmm, Workload,
 };
+use blocks::{Planes, is_decoded, quantises_blocks};
 
 const F32_BYTES: u64 = 4;
 /// The largest of the `Summary` types in kernels/rows/.

@@ -5,8 +5,7 @@ use super::launches::device_bytes;
 use super::plan::{Content, Plan};
 use crate::device::schedule::gpu::{CHUNK_BYTES, Plane, row_chunks};
 use crate::error::{Error, Result};
-use crate::format::Tensor;
-use crate::op::Operand;
+use crate::format::{Operand, Tensor};
 
 const STAGING_BYTES: usize = 4 << 20;
 /// A NaN in every float format.

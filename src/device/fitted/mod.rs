@@ -1,6 +1,5 @@
 //! The part of a profile that `fit` makes from timings of kernels that rooftest cannot see.
 
-mod keys;
 mod terms;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,8 +11,7 @@ use super::{check_costs, usual_overlap};
 use crate::error::{Error, Result};
 use crate::op::{Family, Workload};
 use crate::units::{Flops, Seconds};
-pub(crate) use keys::{keys, position};
-pub(crate) use terms::Machine;
+pub(crate) use terms::{Machine, position};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,7 +79,7 @@ impl FittedFamily {
         }
         let terms = machine.terms(&first.workload);
         check_costs(&self.seconds_per, self.overlap, &terms)?;
-        let names = Vec::from_iter(keys(&first.workload).iter().map(|key| key.name));
+        let names = Vec::from_iter(first.workload.coordinates().iter().map(|key| key.name));
         if let Some(name) = self.range.keys().find(|name| !names.contains(&name.as_str())) {
             return Err(Error::unknown("key", name, names).context("range"));
         }

@@ -5,7 +5,7 @@
 
 use crate::device::Role::{self, Compute, Latency, Memory, Serial};
 use crate::device::{Basis, Level, Spec, Term};
-use crate::op::{Attention, Matmul, Shape, Spmm, Workload};
+use crate::op::{Attention, Matmul, SWITCH_DOUBLINGS, Shape, Spmm, Workload};
 
 /// Up to this many rows, libraries leave their tiled kernel for one that streams the weights.
 const MOST_NARROW_ROWS: u64 = 8;
@@ -59,7 +59,7 @@ impl Costs {
 }
 
 /// Whether the workload is too thin for a tiled kernel.
-pub(super) fn is_narrow(workload: &Workload) -> bool {
+fn is_narrow(workload: &Workload) -> bool {
     match workload.shape() {
         Shape::Matmul(shape) => shape.m <= MOST_NARROW_ROWS,
         Shape::Conv2d(shape) => shape.as_matmul().n <= MOST_NARROW_ROWS,
@@ -100,7 +100,7 @@ impl Machine {
             Shape::Softmax(shape) => self.rows(&mut costs, shape.rows as f64, shape.cols as f64),
             Shape::Norm(shape) => self.rows(&mut costs, shape.rows as f64, shape.cols as f64),
             Shape::Spmm(shape) => sparse(&mut costs, workload, shape),
-            Shape::Elementwise(_) => {}
+            _ => {}
         }
         costs.0
     }
@@ -187,4 +187,10 @@ fn sparse(costs: &mut Costs, workload: &Workload, shape: Spmm) {
     // Each multiply-add waits for a gathered value.
     costs.flops("flops", workload.cost().flops().get() as f64, 8.0);
     costs.flops("nonzeros", nonzeros, 64.0);
+}
+
+/// The workload as a point, in doublings. Near points tend to run the same kernel.
+pub(crate) fn position(workload: &Workload) -> Vec<f64> {
+    let kernel = f64::from(is_narrow(workload)) * SWITCH_DOUBLINGS;
+    workload.coordinates().iter().map(|key| key.doublings).chain([kernel]).collect()
 }

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::{Sheet, Spec};
+use super::Spec;
+use super::sheet::Sheet;
 use crate::error::{Error, Result};
 use crate::file::parse_yaml;
 

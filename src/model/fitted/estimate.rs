@@ -1,7 +1,7 @@
 //! What a fitted profile says of one workload, and when it should not be believed.
 
 use super::Predictor;
-use crate::device::{Fitted, FittedFamily, FittedShape, keys};
+use crate::device::{Fitted, FittedFamily, FittedShape};
 use crate::error::{Error, Result};
 use crate::model::Estimate;
 use crate::op::{Family, Matmul, Shape, Workload};
@@ -69,7 +69,7 @@ impl Fitted {
 
 fn outside(family: &FittedFamily, workload: &Workload) -> Option<String> {
     let mut causes = Vec::new();
-    for key in keys(workload) {
+    for key in workload.coordinates() {
         let Some([least, most]) = family.range.get(key.name) else { continue };
         if !(least..=most).contains(&&key.value) {
             let timed =

@@ -5,7 +5,7 @@ mod estimate;
 use std::collections::BTreeMap;
 
 use super::{CostModel, Parameters, Point, Prices, Regression};
-use crate::device::{FittedFamily, FittedShape, Machine, Spec, keys, position};
+use crate::device::{FittedFamily, FittedShape, Machine, Spec, position};
 use crate::op::Workload;
 use crate::units::Seconds;
 pub(crate) use estimate::stand_in;
@@ -44,7 +44,7 @@ pub(crate) fn fit_family(
 
 fn range<'a>(workloads: impl Iterator<Item = &'a Workload>) -> BTreeMap<String, [f64; 2]> {
     let mut range = BTreeMap::new();
-    for key in workloads.flat_map(keys) {
+    for key in workloads.flat_map(Workload::coordinates) {
         let [least, most] = range.entry(key.name).or_insert([key.value; 2]);
         (*least, *most) = (key.value.min(*least), key.value.max(*most));
     }

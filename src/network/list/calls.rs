@@ -9,9 +9,7 @@ use crate::network::operator::Work;
 use crate::network::trace::Trace;
 use crate::network::weights::Matrix;
 use crate::network::{Layers, OperatorKind, product, sum, too_large};
-use crate::op::{
-    Attention, Axis, Conv2d, Elementwise, Matmul, Norm, Shape, Softmax, Spmm, Workload,
-};
+use crate::op::{Axis, Matmul, Shape, Workload};
 use crate::units::{Bytes, Flops};
 
 /// Groups may nest, and each copy of a layer keeps its whole name.
@@ -119,12 +117,10 @@ impl Kernel {
                 let batch = all(one.batch)?;
                 Shape::Matmul(Matmul { batch, vector: one.vector && batch == 1, ..one })
             }
-            Shape::Conv2d(one) => Shape::Conv2d(Conv2d { batch: all(one.batch)?, ..one }),
-            Shape::Attention(one) => Shape::Attention(Attention { batch: all(one.batch)?, ..one }),
-            Shape::Spmm(one) => Shape::Spmm(Spmm { n: all(one.n)?, ..one }),
-            Shape::Elementwise(one) => Shape::Elementwise(Elementwise { n: all(one.n)?, ..one }),
-            Shape::Softmax(one) => Shape::Softmax(Softmax { rows: all(one.rows)?, ..one }),
-            Shape::Norm(one) => Shape::Norm(Norm { rows: all(one.rows)?, ..one }),
+            mut other => {
+                *other.batch_axis() = all(*other.batch_axis())?;
+                other
+            }
         })
     }
 

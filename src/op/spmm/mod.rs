@@ -3,15 +3,21 @@
 mod pattern;
 mod sparsity;
 
-use super::operator::{Expected, Operand, Operator, product, rows_bytes, summation_error};
+use super::Op;
+use super::coordinate::{Coordinate, size};
+use super::operator::{Expected, Operator, product, rows_bytes, summation_error};
+use super::sizes::Sizes;
+use super::text::{Keys, missing};
 use crate::error::{Error, Result};
-use crate::format::{Format, Tensor};
+use crate::format::{Format, Operand, Tensor};
 pub(crate) use pattern::Csr;
 use pattern::Pattern;
 pub(crate) use sparsity::Sparsity;
 
 /// Of a column index, and of a row's offset.
 const INDEX_BYTES: u64 = 4;
+/// Below this a sparse matrix is as good as empty, and zero has no logarithm.
+const LEAST_DENSITY: f64 = 1e-6;
 
 /// The inputs are the stored values of A, as one row, and B. [`Spmm::csr`] has A's indices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,6 +65,33 @@ impl Spmm {
 }
 
 impl Operator for Spmm {
+    fn parse(_: Op, keys: &Keys) -> Result<Self> {
+        let size = |key| keys.size(key, None);
+        let (m, n, k) = (size("m")?, size("n")?, size("k")?);
+        let sparsity = Sparsity::parse(keys.get("sparsity").ok_or_else(|| missing("sparsity"))?)?;
+        Ok(Self { m, n, k, sparsity })
+    }
+
+    fn draw(_: Op, sizes: &mut Sizes) -> Self {
+        let [m, n, k] = [1 << 15, 1 << 13, 1 << 13].map(|most| sizes.size(16, most));
+        Self::new(m, n, k, (1000 - sizes.any(2, 1000)) as f64 / 1000.0)
+    }
+
+    fn op(&self) -> Op {
+        Op::Spmm
+    }
+
+    fn batch_axis(&mut self) -> &mut u64 {
+        &mut self.n
+    }
+
+    fn coordinates(&self) -> Vec<Coordinate> {
+        let value = self.sparsity.get();
+        let doublings = (1.0 - value).max(LEAST_DENSITY).log2();
+        let sparsity = Coordinate { name: "sparsity", value, doublings };
+        vec![size("m", self.m), size("n", self.n), size("k", self.k), sparsity]
+    }
+
     fn check(&self) -> Result<()> {
         let most = u64::from(u32::MAX);
         match (self.k > most, self.nonzeros() > most) {

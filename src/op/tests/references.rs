@@ -8,7 +8,7 @@ use crate::op::Workload;
 /// The whole reference output, row by row. `values` has each input, row by row.
 fn reference(text: &str, values: &[&[f32]]) -> Vec<f64> {
     let workload: Workload = text.parse().unwrap();
-    let tensor = |(input, values): (crate::op::Operand, &&[f32])| {
+    let tensor = |(input, values): (crate::format::Operand, &&[f32])| {
         let (rows, cols) = (input.rows as usize, input.cols as usize);
         assert_eq!(values.len(), rows * cols);
         Tensor::from_fn(input.format, rows, cols, |row, col| values[row * cols + col]).unwrap()

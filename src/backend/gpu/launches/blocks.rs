@@ -5,8 +5,8 @@ use crate::backend::gpu::plan::{Content, Parameter, Plan, index};
 use crate::backend::gpu::program::Program;
 use crate::device::schedule::gpu::{CHUNK_BYTES, GemvSchedule, Plane, padded_cols, row_chunks};
 use crate::error::Result;
-use crate::format::Format;
-use crate::op::{Family, Matmul, Op, Operand};
+use crate::format::{Format, Operand};
+use crate::op::{Family, Matmul, Op};
 
 const QUANTISE_THREADS: u64 = 128;
 

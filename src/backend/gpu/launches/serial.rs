@@ -11,7 +11,8 @@ use crate::device::schedule::gpu::serial::{
     LANES, SerialElementwise, SerialGemm, SerialGemv, SerialRows, SerialSchedule, SerialSpmm,
 };
 use crate::error::{Error, Result};
-use crate::op::{Family, Matmul, NORM_EPSILON, Op, Operand, Shape, Spmm, Workload};
+use crate::format::Operand;
+use crate::op::{Family, Matmul, NORM_EPSILON, Op, Shape, Spmm, Workload};
 
 /// GEMV reads int2 in steps of this many vectors, and so may read that far into x.
 const GEMV_STEP: u64 = 8;

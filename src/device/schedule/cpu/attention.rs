@@ -4,7 +4,8 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, PAGE_BYTES, element_bytes};
+use super::{LARGE_BYTES, PAGE_BYTES, element_bytes};
+use crate::device::schedule::Costs;
 use crate::device::{Basis, Caches, Term};
 use crate::format::Format;
 use crate::op::{Attention, Shape, Workload};

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, MatmulSchedule, element_bytes};
+use super::{MatmulSchedule, element_bytes};
+use crate::device::schedule::Costs;
 use crate::device::{Basis, Term};
 use crate::op::{Conv2d, Shape, Workload};
 

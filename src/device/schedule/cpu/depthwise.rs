@@ -7,7 +7,8 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, element_bytes};
+use super::{LARGE_BYTES, element_bytes};
+use crate::device::schedule::Costs;
 use crate::device::{Basis, Caches, Term};
 use crate::op::{Axis, Conv2d, Shape, Workload};
 

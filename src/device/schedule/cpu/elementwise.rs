@@ -4,7 +4,8 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LARGE_BYTES, STARTING_BYTES};
+use super::{LARGE_BYTES, STARTING_BYTES};
+use crate::device::schedule::Costs;
 use crate::device::{Basis, Term};
 use crate::op::{Shape, Workload};
 

@@ -5,7 +5,7 @@ mod conv2d;
 mod depthwise;
 mod elementwise;
 mod matmul;
-mod rows;
+pub(crate) mod rows;
 mod spmm;
 
 use std::ops::Range;

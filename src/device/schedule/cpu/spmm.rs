@@ -4,7 +4,8 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Costs, LINE_BYTES, PAGE_BYTES, aliasing};
+use super::{LINE_BYTES, PAGE_BYTES, aliasing};
+use crate::device::schedule::Costs;
 use crate::device::{Basis, Caches, Term};
 use crate::op::{Shape, Spmm, Workload};
 

@@ -8,7 +8,8 @@ use super::machine::count;
 use super::{CHUNK_BYTES, Machine, WARP, row_chunks};
 use crate::device::schedule::Costs;
 use crate::device::{Basis, Term};
-use crate::op::{Operand, Workload};
+use crate::format::Operand;
+use crate::op::Workload;
 
 const LARGEST_TEAM: u64 = 1024;
 const LARGEST_NARROW_TEAM: u64 = 256;

@@ -4,11 +4,14 @@
 //! row after row reads three lines from the second level for each line of output, and on Zen 5 that
 //! lost two fifths of the speed. A tile reads one and a half.
 
-use super::{CHUNK_BYTES, Measuring, RowOperator, Rows, Statistics, TILE_ROWS, share};
+use super::operator::{Measuring, RowOperator, Statistics};
+use super::{CHUNK_BYTES, Rows};
 use crate::backend::cpu::isa::{Isa, LINE_BYTES};
 use crate::backend::cpu::kernels::element::Element;
 use crate::backend::cpu::kernels::staging::{STAGING_BYTES, Staging};
 use crate::backend::cpu::program::Operands;
+use crate::device::schedule::cpu::rows::TILE_ROWS;
+use crate::device::schedule::cpu::share;
 
 impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
     /// Each tile is written in the loop that sums the next one, which is read as one stream.
