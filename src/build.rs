@@ -3,5 +3,6 @@
 fn main() {
     let level = std::env::var("OPT_LEVEL").unwrap_or_default();
     println!("cargo::rustc-env=ROOFTEST_OPT_LEVEL={level}");
-    println!("cargo::rerun-if-changed=src/build.rs");
+    // The GPU source is embedded by its folder, which cargo does not watch unasked.
+    println!("cargo::rerun-if-changed=kernels");
 }

@@ -60,50 +60,46 @@
 //! writes. They may add variants and keys. Tables, messages and advice are for people, and their
 //! wording may change.
 
-// GPU schedules and Jetson clocks are compiled into every build, and some of their parts have no
-// caller without `cuda` or `opencl`. What is really unused shows in a build that has both.
-#![cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code, unused_imports))]
-
 mod backend;
 mod device;
 mod error;
-#[cfg(feature = "cli")]
-mod explore;
 mod file;
-mod fit;
 mod format;
 mod gate;
+mod kernel;
 mod model;
 mod network;
 mod op;
+mod profile;
 mod progress;
+mod quantize;
 mod report;
-mod sensitivity;
-mod sweep;
+mod runtime;
 mod text;
 mod timing;
 mod units;
 
-pub use backend::{Device, SelfCheck, SelfTest};
 pub use device::{DeviceStatus, Spec, Unit};
 pub use error::{Error, ErrorKind, Result};
-#[cfg(feature = "cli")]
-pub use explore::Explorer;
 pub use file::FileKind;
-pub use fit::{Fit, Timings};
 pub use format::{ErrorBound, Format, Noise, OutputError, Plan, Scheme};
+pub use gate::sweep::{PrecisionSweep, SparsitySweep};
 pub use gate::{
     Answer, Baseline, Baselines, Benchmark, Call, Case, CaseResult, Gate, KernelTest, Outcome,
     Questions, Run, Suite, Timing, Verdict, Work,
 };
-pub use model::{Estimate, LevelBound, Limit, Profile};
+pub use kernel::{Device, SelfCheck, SelfTest};
+pub use model::{Estimate, LevelBound, Limit};
 pub use network::{
     KindShare, Logits, Network, OperatorEstimate, OperatorKind, Phase, Setting, Step, StepEstimate,
     StepOperator,
 };
 pub use op::{Cost, Op, Workload};
+pub use profile::Profile;
 pub use progress::Progress;
+pub use quantize::{Analysis, Layer, Role, Sensitivity};
+#[cfg(feature = "cli")]
+pub use report::explore::Explorer;
 pub use report::{Fleet, Page, Report};
-pub use sensitivity::{Analysis, Layer, Role, Sensitivity};
-pub use sweep::{PrecisionSweep, SparsitySweep};
+pub use runtime::{Fit, Timings};
 pub use units::{Bytes, BytesPerSecond, Flops, FlopsPerSecond, Seconds};

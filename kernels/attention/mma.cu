@@ -3,7 +3,7 @@
 //
 // The tile of Q stays in shared memory. Keys go by KEYS at a time: V arrives while the scores are
 // taken, and the next K while V is multiplied. A warp takes 32 rows, and keeps their scores and
-// their V_COLS sums in registers. A lane's scores are just what it must give the second product.
+// their V_COLS accumulators in registers. A lane's scores are just what it must give the second product.
 // Moves K and V once for each tile, and Q and y once.
 
 #include "attention/block.h"
@@ -44,7 +44,7 @@ INLINE void take_scores(float dots[2][KEYS / 8][4], u32 q_tile, u32 k_tile, u32 
     }
 }
 
-INLINE void add_values(float sums[2][V_COLS / 8][4], float weights[2][KEYS / 8][4], u32 v_tile) {
+INLINE void add_values(float acc[2][V_COLS / 8][4], float weights[2][KEYS / 8][4], u32 v_tile) {
     u32 v_at = v_tile + thread_index() % 16 * V_PITCH + thread_index() % WARP / 16 * 16;
     UNROLL for (int step = 0; step < KEYS / 16; step++) {
         u32 pairs[2][4], values[4];
@@ -54,12 +54,12 @@ INLINE void add_values(float sums[2][V_COLS / 8][4], float weights[2][KEYS / 8][
         }
         UNROLL for (int j = 0; j < V_COLS / 8; j += 2) {
             load_four_transposed(values, v_at + 16 * step * V_PITCH + 16 * j);
-            UNROLL for (int e = 0; e < 4; e++) multiply(sums[e % 2][j + e / 2], pairs[e % 2], values + e / 2 * 2);
+            UNROLL for (int e = 0; e < 4; e++) multiply(acc[e % 2][j + e / 2], pairs[e % 2], values + e / 2 * 2);
         }
     }
 }
 
-// Element j of a lane's row i, in its scores or its sums.
+// Element j of a lane's row i, in its scores or its accumulators.
 #define OF_ROW(fragments, i, j) fragments[(i) / 2][(j) / 2][(i) % 2 * 2 + (j) % 2]
 
 KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS) {
@@ -81,7 +81,7 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS) {
     }
     copy_keys(k_tile, pitch, k + (u64)task.begin * k_chunks, k_chunks, task.end - task.begin, k_chunks, k_chunks);
 
-    float sums[2][V_COLS / 8][4] = {}, largest[4] = {LOWEST, LOWEST, LOWEST, LOWEST}, totals[4] = {};
+    float acc[2][V_COLS / 8][4] = {}, largest[4] = {LOWEST, LOWEST, LOWEST, LOWEST}, totals[4] = {};
     NO_UNROLL for (u32 start = task.begin; start < task.end; start += KEYS) {
         // Each barrier says both that one operand has landed and that the other has been read.
         WAIT_FOR_COPIES(0);
@@ -117,9 +117,9 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS) {
                 OF_ROW(dots, i, j) = fast_exp2(fmaf(OF_ROW(dots, i, j), from_bits(scale_bits), -top));
                 totals[i] += OF_ROW(dots, i, j);
             }
-            UNROLL for (int j = 0; j < V_COLS / 4; j++) OF_ROW(sums, i, j) *= fade;
+            UNROLL for (int j = 0; j < V_COLS / 4; j++) OF_ROW(acc, i, j) *= fade;
         }
-        add_values(sums, dots, v_tile);
+        add_values(acc, dots, v_tile);
     }
     // A block without keys still has its first copies in flight.
     WAIT_FOR_COPIES(0);
@@ -132,13 +132,13 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS) {
             u32* to = (u32*)(y + (u64)row * y_chunks) + first / 2;
             float inverse = 1.0f / total;
             UNROLL for (int j = 0; j < V_COLS / 4; j += 2) {
-                if (first + 4 * j < v_dim) to[2 * j] = act_pair(OF_ROW(sums, i, j) * inverse, OF_ROW(sums, i, j + 1) * inverse);
+                if (first + 4 * j < v_dim) to[2 * j] = act_pair(OF_ROW(acc, i, j) * inverse, OF_ROW(acc, i, j + 1) * inverse);
             }
         } else {
             float* partial = PARTIAL_OF(row, task.split);
             if (first == 0) partial[v_dim] = largest[i], partial[v_dim + 1] = total;
             UNROLL for (int j = 0; j < V_COLS / 4; j++) {
-                if (first + j / 2 * 8 + j % 2 < v_dim) (partial + first)[j / 2 * 8 + j % 2] = OF_ROW(sums, i, j);
+                if (first + j / 2 * 8 + j % 2 < v_dim) (partial + first)[j / 2 * 8 + j % 2] = OF_ROW(acc, i, j);
             }
         }
     }

@@ -19,16 +19,16 @@
     }
 
 // Takes the step's scores into one row's softmax, and adds its values.
-INLINE void accumulate(float* sums, float* largest, float* total, Four step, float values[4][8]) {
+INLINE void accumulate(float* acc, float* largest, float* total, Four step, float values[4][8]) {
     float top = fmaxf(fmaxf(fmaxf(step.of[0], step.of[1]), fmaxf(step.of[2], step.of[3])), *largest);
     float fade = fast_exp2(*largest - top);
     *largest = top;
     *total *= fade;
-    UNROLL for (int i = 0; i < 8; i++) sums[i] *= fade;
+    UNROLL for (int i = 0; i < 8; i++) acc[i] *= fade;
     UNROLL for (int d = 0; d < 4; d++) {
         float weight = fast_exp2(step.of[d] - top);
         *total += weight;
-        UNROLL for (int i = 0; i < 8; i++) sums[i] = fmaf(weight, values[d][i], sums[i]);
+        UNROLL for (int i = 0; i < 8; i++) acc[i] = fmaf(weight, values[d][i], acc[i]);
     }
 }
 
@@ -51,7 +51,7 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS, u32 width_log2 SHARED_PARAMETE
         if (member * 8 < head_dim) decode_acts(fetch_acts(q, query_row(&task, row), q_chunks, member), values);
         store_eight(queries + row * (V_COLS / 4) + member, values, V_COLS / 8);
     }
-    float sums[ROWS][8] = {{0.0f}}, largest[ROWS], totals[ROWS] = {0.0f};
+    float acc[ROWS][8] = {{0.0f}}, largest[ROWS], totals[ROWS] = {0.0f};
     UNROLL for (int row = 0; row < ROWS; row++) largest[row] = LOWEST;
     block_sync();
 
@@ -87,7 +87,7 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS, u32 width_log2 SHARED_PARAMETE
 
         UNROLL for (int d = 0; d < 4; d++) decode_cache(raw_v[d], values[d]);
         UNROLL for (int row = 0; row < ROWS; row++) {
-            if (row < task.rows) accumulate(sums[row], largest + row, totals + row, steps[row * teams + team], values);
+            if (row < task.rows) accumulate(acc[row], largest + row, totals + row, steps[row * teams + team], values);
         }
         if (!is_last) FETCH(raw_v, v, v_scales, v_chunks, v_dim, start + 4 * teams)
     }
@@ -96,7 +96,7 @@ KERNEL(THREADS, MIN_BLOCKS)(ATTENTION_PARAMETERS, u32 width_log2 SHARED_PARAMETE
         if (first >= task.rows) break;
         block_sync();
         UNROLL for (int row = 0; row < MERGED_ROWS; row++) {
-            store_eight(products + 2 * (row * THREADS + thread_index()), sums[first + row], 1);
+            store_eight(products + 2 * (row * THREADS + thread_index()), acc[first + row], 1);
             float summary[4] = {largest[first + row], totals[first + row]};
             if (member == 0) store_four(steps + row * teams + team, summary);
         }

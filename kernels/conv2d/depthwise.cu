@@ -24,9 +24,9 @@ KERNEL(THREADS, MIN_BLOCKS)(DEPTHWISE_PARAMETERS, u32 strip_log2, u32 strips SHA
     Corner corner = corner_at(&window, line, out_x);
     SHARED const Chunk* filter = shared_memory() + member * (ACTS_PER_CHUNK / 4);
 
-    float sums[RUN][ACTS_PER_CHUNK];
+    float acc[RUN][ACTS_PER_CHUNK];
     UNROLL for (int i = 0; i < RUN * ACTS_PER_CHUNK; i++) {
-        sums[i / ACTS_PER_CHUNK][i % ACTS_PER_CHUNK] = turned[taps * width + member * ACTS_PER_CHUNK + i % ACTS_PER_CHUNK];
+        acc[i / ACTS_PER_CHUNK][i % ACTS_PER_CHUNK] = turned[taps * width + member * ACTS_PER_CHUNK + i % ACTS_PER_CHUNK];
     }
     NO_UNROLL for (u32 tap_y = 0; tap_y < y_kernel; tap_y++) {
         NO_UNROLL for (u32 tap_x = 0; tap_x < x_kernel; tap_x++, filter += width / 4) {
@@ -42,12 +42,12 @@ KERNEL(THREADS, MIN_BLOCKS)(DEPTHWISE_PARAMETERS, u32 strip_log2, u32 strips SHA
                 float values[ACTS_PER_CHUNK];
                 unpack(loaded[r], values);
                 UNROLL for (int i = 0; i < ACTS_PER_CHUNK; i++) {
-                    sums[r][i] = fmaf(values[i], from_bits(weights[i / 4].word[i % 4]), sums[r][i]);
+                    acc[r][i] = fmaf(values[i], from_bits(weights[i / 4].word[i % 4]), acc[r][i]);
                 }
             }
         }
     }
     UNROLL for (int r = 0; r < RUN; r++) {
-        if (out_x + r < x_outputs) store_chunk(y + ((u64)line * x_outputs + out_x + r) * chunks + chunk, pack(sums[r]));
+        if (out_x + r < x_outputs) store_chunk(y + ((u64)line * x_outputs + out_x + r) * chunks + chunk, pack(acc[r]));
     }
 }

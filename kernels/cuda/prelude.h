@@ -217,7 +217,7 @@ INLINE void mma_i8(int* sum, const u32* a, const u32* b) {
 
 #if LEVEL >= 70
 // Tensor cores through wmma, for Volta and Turing: 16 x 16 x 16 at a time. Which lane holds what
-// is unspecified, so operands come from shared memory and sums leave through it. There, each
+// is unspecified, so operands come from shared memory and accumulators leave through it. There, each
 // matrix is 16 rows of 16 elements without gaps, at a multiple of 32 bytes.
 
 #define EIGHT(kind, v) \

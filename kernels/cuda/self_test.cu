@@ -19,21 +19,21 @@
     {                                                                                         \
         const u32* words = (const u32*)(in + table * WARP) + lane / 4 * 8 + lane % 4;         \
         u32 a[4] = {words[0], words[64], words[4], words[68]}, b[2] = {words[64], words[68]}; \
-        Type sums[4] = {1, 1, 1, 1};                                                          \
-        mma(sums, a, b);                                                                      \
-        UNROLL for (int i = 0; i < 4; i++) PUT(result + i, (u32)(int)sums[i]);                \
+        Type acc[4] = {1, 1, 1, 1};                                                          \
+        mma(acc, a, b);                                                                      \
+        UNROLL for (int i = 0; i < 4; i++) PUT(result + i, (u32)(int)acc[i]);                \
     }
 
 // The product of the 16 x 16 matrices at two places in shared memory, row after row.
 #define TEST_WMMA(result, a_at, b_at, type, Type)                                        \
     {                                                                                    \
         u32 a[8], b[8];                                                                  \
-        Type sums[8] = {};                                                               \
+        Type acc[8] = {};                                                               \
         wmma_load_a_##type(a, shared_base() + a_at);                                     \
         wmma_load_b_##type(b, shared_base() + b_at);                                     \
-        wmma_##type(sums, a, b);                                                         \
+        wmma_##type(acc, a, b);                                                         \
         warp_sync();                                                                     \
-        wmma_store_##type(shared_base() + 6 * TABLE_BYTES, sums);                        \
+        wmma_store_##type(shared_base() + 6 * TABLE_BYTES, acc);                        \
         warp_sync();                                                                     \
         const Type* stored = (const Type*)(shared_memory() + 6 * WARP);                  \
         UNROLL for (int i = 0; i < 8; i++) PUT(result + i, (u32)(int)stored[i * WARP + lane]); \

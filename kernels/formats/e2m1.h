@@ -1,4 +1,4 @@
-// E2M1 weights, against activations that quantise_blocks.cu has made int8. Doubled, their
+// E2M1 weights, against activations that matmul/quantise_blocks.cu has made int8. Doubled, their
 // magnitudes are the integers 0, 1, 2, 3, 4, 6, 8 and 12.
 //
 // Byte j of a block holds its elements j and j + X_RUN / 2. X_ELEMENT says which element of a run

@@ -1,4 +1,4 @@
-// Weights in int2, unpacked in registers, against activations that quantise.cu has made int8.
+// Weights in int2, unpacked in registers, against activations that matmul/quantise.cu has made int8.
 //
 // At the top of its byte a code is an int8 of 64 times its value. x is stored to match: of every 64
 // elements, a chunk for each of the four places in a byte.

@@ -1,4 +1,4 @@
-// Weights in int4, unpacked in registers, against activations that quantise.cu has made int8.
+// Weights in int4, unpacked in registers, against activations that matmul/quantise.cu has made int8.
 //
 // A nibble moved to the top of its byte is an int8 of 16 times its value, sign and all, so eight
 // weights unpack in three instructions. That parts the even elements from the odd, and x is

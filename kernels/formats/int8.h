@@ -1,4 +1,4 @@
-// Weights in int8, against activations that quantise.cu has made int8.
+// Weights in int8, against activations that matmul/quantise.cu has made int8.
 
 typedef int Sum;
 #define X_PER_W 1

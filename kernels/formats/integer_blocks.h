@@ -1,4 +1,4 @@
-// Blocks of 32 integer weights, against activations that quantise_blocks.cu has made int8.
+// Blocks of 32 integer weights, against activations that matmul/quantise_blocks.cu has made int8.
 // A format gives scale_to_float() and, if its codes are nibbles, how each half of them unpacks.
 
 #define X_RUN 32

@@ -50,7 +50,7 @@ INLINE float from_bits(u32 bits) { return as_float(bits); }
 INLINE u32 to_bits(float value) { return as_uint(value); }
 INLINE int round_to_even(float value) { return convert_int_rte(value); }
 
-// Shared memory: a float for each thread, through which lanes meet, and then the kernel's own.
+// Shared memory: a float for each thread, through which lanes exchange values, and then the kernel's own.
 
 #define SHARED_PARAMETER , local Chunk* all_shared
 #define SHARED_ARGUMENT , all_shared

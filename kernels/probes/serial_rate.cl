@@ -2,11 +2,11 @@
 // each of CHAINS independent vectors. Their values stay near 2.
 
 KERNEL(1, 1)(global float16* out, u32 turns) {
-    float16 sums[CHAINS], lanes = (float16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = lanes + (float)(i + turns % 7);
+    float16 acc[CHAINS], lanes = (float16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    UNROLL for (int i = 0; i < CHAINS; i++) acc[i] = lanes + (float)(i + turns % 7);
     for (u32 turn = 0; turn < turns; turn++) {
-        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * 0.49f + 1.0f;
+        UNROLL for (int i = 0; i < CHAINS; i++) acc[i] = acc[i] * 0.49f + 1.0f;
     }
-    UNROLL for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
-    *out = sums[0];
+    UNROLL for (int i = 1; i < CHAINS; i++) acc[0] += acc[i];
+    *out = acc[0];
 }

@@ -1,4 +1,4 @@
-// Layernorm for rows.cu. Squares are taken about each thread's own mean and merged by Chan's
+// Layernorm for rows/rows.cu. Squares are taken about each thread's own mean and merged by Chan's
 // rule, so a mean far from zero costs no precision and a row needs one barrier.
 
 // What lies past the end of a row.

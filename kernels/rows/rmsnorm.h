@@ -1,4 +1,4 @@
-// RMS normalisation for rows.cu.
+// RMS normalisation for rows/rows.cu.
 
 // What lies past the end of a row.
 #define NEUTRAL 0.0f

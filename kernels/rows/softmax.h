@@ -1,4 +1,4 @@
-// Softmax for rows.cu. Exponentials are taken against the thread's own maximum, and corrected by
+// Softmax for rows/rows.cu. Exponentials are taken against the thread's own maximum, and corrected by
 // one factor once the row's is known, so a row needs one exponential an element and one barrier.
 
 // What lies past the end of a row.

@@ -1,16 +1,10 @@
-//! Live devices: they run kernels and probes, and time them. They see no prediction.
+//! How to run anything on a device: threads, instruction sets, memory, drivers and probes. It knows
+//! no operator, and sees no prediction.
 #![allow(unsafe_code)]
 
-mod conformance;
 pub(crate) mod cpu;
-#[cfg(any(feature = "cuda", feature = "opencl"))]
+// Each driver uses only a part of it.
+#[cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code))]
 pub(crate) mod gpu;
 pub(crate) mod host_memory;
-mod interface;
 pub(crate) mod jetson;
-mod open;
-mod runs;
-
-pub use conformance::{SelfCheck, SelfTest};
-pub(crate) use interface::{Backend, Job, PEER_PREFIX, Request, StepJob};
-pub use open::Device;

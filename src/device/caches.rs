@@ -13,7 +13,7 @@ pub(crate) struct Caches {
     pub l2_bytes: Bytes,
 }
 
-/// Usual sizes, for a system or a stored profile that gives none.
+/// Usual sizes, for a system that reports none.
 impl Default for Caches {
     fn default() -> Self {
         Self { l1_bytes: Bytes::new(32 << 10), l2_bytes: Bytes::new(1 << 20) }

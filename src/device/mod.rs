@@ -1,20 +1,14 @@
-//! Data about devices and their kernels. Nothing here touches hardware.
+//! Facts about devices: the catalog, roofs and state. It has no kernel and no cost term.
 
 mod caches;
-mod fitted;
-mod kernel;
 mod memory;
 mod probe;
 mod roofs;
-pub(crate) mod schedule;
 mod spec;
 mod state;
-mod term;
 mod unit;
 
 pub(crate) use caches::{Caches, evicted_share};
-pub(crate) use fitted::{Fitted, FittedFamily, FittedShape, Machine, position};
-pub(crate) use kernel::Kernel;
 pub(crate) use memory::Memory;
 pub(crate) use probe::{Access, Level, Probe, Target};
 pub(crate) use roofs::MeasuredRoofs;
@@ -22,5 +16,4 @@ pub use spec::Spec;
 pub(crate) use spec::{Datasheet, RatedRoof, StoredSpec};
 pub use state::DeviceStatus;
 pub(crate) use state::{DeviceSize, DeviceState};
-pub(crate) use term::{Basis, Role, Term, check_costs, usual_overlap};
 pub use unit::Unit;

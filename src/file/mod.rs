@@ -21,5 +21,6 @@ pub use kind::FileKind;
 pub(crate) use stream::is_stream;
 pub(crate) use text::{MAX_FILE_BYTES, check_is_local, read_text, read_text_within};
 pub(crate) use turn::{Turn, open_lock};
+#[cfg(feature = "cuda")]
 pub(crate) use write::write_whole;
-pub(crate) use yaml::{ExactKeys, check_schema, parse_yaml, read_yaml, to_yaml};
+pub(crate) use yaml::{ExactKeys, check_schema, parse_migrated, parse_yaml, read_yaml, to_yaml};

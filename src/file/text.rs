@@ -1,4 +1,4 @@
-//! Reads a text file in any encoding and with any line ends that an editor gives it.
+//! Reads a text file, with any byte-order mark and line ends that an editor gives it.
 
 use std::fs::File;
 use std::io::Read;
@@ -44,35 +44,20 @@ pub(crate) fn check_is_local(path: &Path) -> Result<()> {
     }
 }
 
+/// UTF-8, or UTF-16 by its byte-order mark.
 fn decode(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => utf8(bytes)?,
-    };
-    if text.contains('\0') {
-        return Err(Error::input("is not text in UTF-8 or UTF-16"));
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let is_bad = |letter| letter == '\0' || (is_damaged && letter == char::REPLACEMENT_CHARACTER);
+    match text.lines().position(|line| line.contains(is_bad)) {
+        // A tool that adds a mark may find one there already.
+        None => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Some(index) => Err(Error::input(format!(
+            "line {}: is not text in UTF-8, or in UTF-16 with a byte-order mark; save the file as UTF-8 \
+             (in Excel: File, Save As, and the type \"CSV UTF-8\")",
+            index + 1
+        ))),
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf8(bytes: &[u8]) -> Result<String> {
-    std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-        let (before, bad) = bytes.split_at(error.valid_up_to());
-        let line = before.split(|byte| *byte == b'\n').count();
-        Error::input(format!(
-            "line {line}: byte {:#04x} is not UTF-8; save the file as UTF-8 (in Excel: File, Save As, \
-             and the type \"CSV UTF-8\")",
-            bad[0]
-        ))
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    (text.ok().filter(|_| odd.is_empty()))
-        .ok_or_else(|| Error::input("starts as UTF-16 but is cut short or damaged"))
 }
 
 #[cfg(test)]
@@ -90,15 +75,14 @@ mod tests {
     #[case("a: µ\rb: 2\r".into())]
     #[case(in_utf16("\u{feff}a: µ\r\nb: 2\r\n", u16::to_le_bytes))]
     #[case(in_utf16("\u{feff}a: µ\nb: 2\n", u16::to_be_bytes))]
-    #[case(in_utf16("a: µ\nb: 2\n", u16::to_le_bytes))]
-    #[case(in_utf16("a: µ\nb: 2\n", u16::to_be_bytes))]
     fn every_way_of_saving_reads_alike(#[case] bytes: Vec<u8>) {
         assert_eq!(decode(&bytes).unwrap(), "a: µ\nb: 2\n");
     }
 
     #[rstest]
-    #[case(b"a: 1\nb: \xb5s\n", "line 2: byte 0xb5 is not UTF-8")]
-    #[case(b"\xff\xfea\0b", "cut short")]
+    #[case(b"a: 1\nb: \xb5s\n", "line 2: is not text in UTF-8")]
+    #[case(b"\xff\xfea\0b", "line 1: is not text")]
+    #[case(b"a\0:\0", "with a byte-order mark")]
     #[case(b"\x7fELF\x02\x01\x01\0\0", "is not text")]
     fn what_is_not_text_is_refused(#[case] bytes: &[u8], #[case] cause: &str) {
         let message = decode(bytes).unwrap_err().to_string();

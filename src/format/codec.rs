@@ -30,6 +30,7 @@ impl Codec {
         }
     }
 
+    #[cfg(any(test, feature = "cuda"))]
     pub(crate) fn bits(self) -> usize {
         match self {
             Self::F32 => 32,

@@ -59,7 +59,11 @@ impl Format {
 
     /// The codes of a row-major matrix, and its outer scales: one a row, one in all, or none.
     #[cfg(test)]
-    pub(crate) fn encode(self, values: &[f32], cols: usize) -> crate::Result<(Vec<u8>, Vec<f32>)> {
+    pub(crate) fn encode(
+        self,
+        values: &[f32],
+        cols: usize,
+    ) -> crate::error::Result<(Vec<u8>, Vec<f32>)> {
         let extent = Extent::of_matrix(values, cols)?;
         super::Scheme::from(self).check_range(extent)?;
         let row_bytes = self.row_code_bytes(cols as u64) as usize;

@@ -5,10 +5,10 @@
 use serde::Serialize;
 
 use super::experiment::{Experiment, NEVER_SETTLED, Sampler, Task};
-use crate::backend::{Backend, Job, PEER_PREFIX};
-use crate::device::{DeviceState, Kernel, Level, MeasuredRoofs, Probe, Target, Unit};
+use crate::device::{DeviceState, Level, MeasuredRoofs, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::format::Tensor;
+use crate::kernel::{Backend, Job, Kernel, PEER_PREFIX};
 use crate::op::{Family, Workload};
 use crate::timing::{Estimate, Samples};
 use crate::units::Seconds;
@@ -194,8 +194,8 @@ fn sure_median(values: impl Iterator<Item = f64>) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::Device;
     use crate::format::Format;
+    use crate::kernel::Device;
 
     #[rstest::rstest]
     #[case("gemv:n=72,k=131", 6)]

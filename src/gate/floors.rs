@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::device::{DeviceSize, DeviceState, Kernel, Unit};
+use crate::device::{DeviceSize, DeviceState, Unit};
 use crate::file;
 use crate::format::Format;
+use crate::kernel::Kernel;
 use crate::op::Op;
 
 static FLOORS: LazyLock<Floors> = LazyLock::new(|| {

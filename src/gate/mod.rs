@@ -15,6 +15,7 @@ mod runner;
 mod session;
 mod subject;
 mod suite;
+pub(crate) mod sweep;
 #[cfg(test)]
 mod tests;
 mod units;

@@ -7,8 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::outcome::Outcome;
-pub(crate) use self::outcome::Summary;
 use super::baseline::FamilyDrift;
 use super::health::RoofHealth;
 use super::session::Ended;
@@ -16,7 +14,10 @@ use super::{Answer, Case, CaseResult, Questions, RoofDrift, Verdict};
 use crate::device::{DeviceState, Level};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::model::{Calibration, Profile};
+use crate::profile::{Calibration, Profile};
+
+pub use self::outcome::Outcome;
+pub(crate) use self::outcome::Summary;
 
 const SCHEMA: u32 = 1;
 

@@ -10,13 +10,13 @@ use super::run::Rules;
 use super::session::Session;
 use super::subject::{Budget, Subject};
 use super::{Baseline, Benchmark, Case, CaseResult, Run, Suite};
-use crate::backend::{Backend, Device};
 use crate::device::{Datasheet, DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
 use crate::file::FileKind;
-use crate::model::Profile;
+use crate::kernel::{Backend, Device};
 use crate::network::Step;
 use crate::op::{Family, Workload};
+use crate::profile::Profile;
 use crate::progress::Progress;
 use crate::timing::{MachineLock, require_optimised_build};
 
@@ -56,7 +56,7 @@ pub struct Gate {
 
 impl Gate {
     /// The share by which a time may differ from its prediction, unless another is set.
-    pub const DEFAULT_TOLERANCE: f64 = 0.15;
+    pub const DEFAULT_TOLERANCE: f64 = crate::model::TOLERANCE;
 
     /// A gate that calibrates live, and times a CPU on one thread and on all of them.
     pub fn new(device: Device) -> Self {

@@ -32,23 +32,23 @@ impl fmt::Display for Limit {
 
 /// A cost under one bandwidth and one peak.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Bound {
+pub(crate) struct Bound {
     pub cost: Cost,
     pub bandwidth: BytesPerSecond,
     pub peak: FlopsPerSecond,
 }
 
 impl Bound {
-    pub(super) fn time(self) -> Seconds {
+    pub(crate) fn time(self) -> Seconds {
         roofline(self.cost.needed_flops(), self.cost.bytes(), self.peak, self.bandwidth)
     }
 
     /// The intensity, in FLOPs a byte, at which both take as long.
-    pub(super) fn ridge(self) -> f64 {
+    pub(crate) fn ridge(self) -> f64 {
         self.peak.get() / self.bandwidth.get()
     }
 
-    pub(super) fn limit(self, launch: Option<Seconds>) -> Limit {
+    pub(crate) fn limit(self, launch: Option<Seconds>) -> Limit {
         if launch.is_some_and(|launch| launch > self.time()) {
             Limit::Launch
         } else if self.cost.needed_flops() / self.peak > self.cost.bytes() / self.bandwidth {

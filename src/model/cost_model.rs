@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::device::{Basis, Level, MeasuredRoofs, Role, Term, Unit, usual_overlap};
+use super::term::{Basis, Role, Term, usual_overlap};
+use crate::device::{Level, MeasuredRoofs, Unit};
 use crate::units::{BytesPerSecond, FlopsPerSecond, Seconds};
 
 const OVERLAPPING: [Role; 3] = [Role::Memory, Role::Compute, Role::Latency];

@@ -4,8 +4,6 @@ use super::advice::advise;
 use super::bound::{Bound, Limit};
 use super::roofline::Roofline;
 use crate::device::{Level, Spec, Unit};
-use crate::error::{Error, Result};
-use crate::model::Profile;
 use crate::op::{Shape, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
@@ -95,57 +93,8 @@ impl Spec {
     }
 }
 
-impl Profile {
-    /// The bound under the measured roofs and, if a calibrated kernel runs the workload, its
-    /// predicted time. A CPU is taken on `threads`, by default the most that were calibrated.
-    ///
-    /// A fitted profile gives its datasheet's bound, and a prediction if the workload's operator
-    /// was timed in its formats.
-    pub fn estimate(&self, workload: &Workload, threads: Option<usize>) -> Result<Estimate> {
-        if let (Some(fitted), None) = (self.fitted(), threads) {
-            return fitted.estimate(workload);
-        }
-        let calibration = self.calibration(threads)?;
-        let measured = &calibration.roofs;
-        let no_roof = || Error::input(format!("the profile has no roofs for `{workload}`"));
-        let on_chip = [Level::Shared, Level::L1, Level::L2, Level::L3].into_iter();
-        let roofs = Roofline {
-            bandwidth: measured.dram_for(workload).ok_or_else(no_roof)?,
-            memory: Some(calibration.device.memory()),
-            levels: on_chip.filter_map(|at| Some((at, measured.fastest(at)?, None))).collect(),
-            peaks: measured.flops_per_s.clone(),
-            launch: measured.launch_s,
-        };
-        let Some(calibrated) = calibration.select(workload) else {
-            let (unit, bound) = roofs.best_bound(workload).ok_or_else(no_roof)?;
-            let mut estimate = Estimate::new(workload, unit, bound, &roofs);
-            let remedy = match self.lost_kernels {
-                true => "; the profile is from another version, so run `rooftest calibrate` again",
-                false => "",
-            };
-            let family = workload.family();
-            estimate.warnings.push(format!("no calibrated kernel runs {family}{remedy}"));
-            return Ok(estimate);
-        };
-        let kernel = &calibrated.kernel;
-        let bound = roofs.bound_on(kernel.unit, workload).ok_or_else(no_roof)?;
-        let mut estimate = Estimate::new(workload, kernel.unit, bound, &roofs);
-        let predicted = calibrated.predict(workload);
-        if !predicted.get().is_finite() {
-            return Err(Error::input(format!("the profile's costs overflow for `{workload}`")));
-        }
-        let shortest = kernel.shortest_in_range();
-        if predicted < shortest {
-            estimate.warnings.push(format!(
-                "outside the kernel's range, which begins at {shortest}, so this prediction is rough"
-            ));
-        }
-        Ok(Estimate { predicted: Some(predicted), ..estimate })
-    }
-}
-
 impl Estimate {
-    fn new(workload: &Workload, unit: Unit, bound: Bound, roofs: &Roofline) -> Self {
+    pub(crate) fn new(workload: &Workload, unit: Unit, bound: Bound, roofs: &Roofline) -> Self {
         let footprint = workload.footprint();
         let level = |(level, bandwidth, size): (Level, BytesPerSecond, Option<Bytes>)| LevelBound {
             level,
@@ -166,7 +115,7 @@ impl Estimate {
         }
     }
 
-    pub(super) fn with_prediction(
+    pub(crate) fn with_prediction(
         mut self,
         predicted: Option<Seconds>,
         warnings: impl IntoIterator<Item = String>,

@@ -1,5 +1,4 @@
-//! Pure functions: the bound, the cost model, its one fitter, and profiles. They see no clock and
-//! no backend.
+//! Pure functions: the bound, the cost model and its one fitter. They see no clock and no backend.
 
 mod advice;
 mod bound;
@@ -7,15 +6,18 @@ mod calibration;
 mod cost_model;
 mod estimate;
 mod fitted;
-mod profile;
 mod regression;
 mod roofline;
+mod term;
 
 pub use bound::Limit;
 pub(crate) use calibration::{Design, SCATTER as CALIBRATION_SCATTER, Setting as DesignSetting};
 pub(crate) use cost_model::{Parameters, Prices};
 pub use estimate::{Estimate, LevelBound};
-pub(crate) use fitted::{Predictor, fit_family, stand_in};
-pub use profile::Profile;
-pub(crate) use profile::{CalibratedKernel, Calibration, migrate_kernels};
+pub(crate) use fitted::{Fitted, FittedFamily, Predictor, fit_family, position, stand_in};
 pub(crate) use regression::{CostModel, Point, Regression};
+pub(crate) use roofline::Roofline;
+pub(crate) use term::{Basis, Costs, Role, Term, check_costs, usual_overlap};
+
+/// The share by which a measured time may miss its prediction.
+pub(crate) const TOLERANCE: f64 = 0.15;

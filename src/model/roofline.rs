@@ -8,7 +8,7 @@ use crate::format::{Codes, Format};
 use crate::op::{Op, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
-pub(super) struct Roofline {
+pub(crate) struct Roofline {
     /// Of main memory.
     pub bandwidth: BytesPerSecond,
     pub memory: Option<Memory>,
@@ -19,13 +19,13 @@ pub(super) struct Roofline {
 }
 
 impl Roofline {
-    pub(super) fn bound_on(&self, unit: Unit, workload: &Workload) -> Option<Bound> {
+    pub(crate) fn bound_on(&self, unit: Unit, workload: &Workload) -> Option<Bound> {
         let peak = *self.peaks.get(&unit)?;
         Some(Bound { cost: workload.cost(), bandwidth: self.bandwidth, peak })
     }
 
     /// On the fastest unit that can do the work, so that no kernel can beat it.
-    pub(super) fn best_bound(&self, workload: &Workload) -> Option<(Unit, Bound)> {
+    pub(crate) fn best_bound(&self, workload: &Workload) -> Option<(Unit, Bound)> {
         (able_units(workload).into_iter())
             .filter_map(|unit| Some((unit, self.bound_on(unit, workload)?)))
             // Of equally fast units the last wins, and the more specific stand later.

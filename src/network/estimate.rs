@@ -9,9 +9,9 @@ use super::outline::Length;
 use super::{OperatorKind, Phase, Step, StepOperator};
 use crate::device::{Level, Memory, Spec, Unit};
 use crate::error::{Error, Result};
-use crate::model::Profile;
 use crate::model::{Estimate, Limit};
 use crate::op::Workload;
+use crate::profile::Profile;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds, roofline};
 
 /// Operators without a prediction make the step's partial. Past this share of it, it would be more

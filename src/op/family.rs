@@ -19,6 +19,11 @@ impl Op {
         self.row().formats
     }
 
+    /// The text of a usual workload, in which `$batch` and `$context` stand for numbers.
+    pub(crate) fn example(self) -> &'static str {
+        self.row().example
+    }
+
     /// A seeded shape from anywhere in the range that real layers have.
     pub(crate) fn draw(self, sizes: &mut Sizes) -> Shape {
         (self.row().draw)(sizes)

@@ -40,38 +40,50 @@ const FLOATS: &[Format] = &[F32, F16, Bf16];
 
 table::shapes!(Matmul, Elementwise, Softmax, Norm, Spmm, Attention, Conv2d);
 
-// The name in workload text, the shape with its keys, and the formats that have kernels.
+// The name in workload text, the shape with its keys, the formats that have kernels, and an example.
 table::operators! {
     /// A matrix times a vector.
-    Gemv "gemv" Matmul(n, k) in Format::ALL;
+    Gemv "gemv" Matmul(n, k) in Format::ALL,
+        "n=4096,k=4096";
     /// A matrix times a transposed matrix.
     Gemm "gemm" Matmul(
         m, n, k, batch = default, bias = default
-    ) in &[F32, Tf32, F16, Bf16, Int8, Int4, Q8_0, Q4_0];
+    ) in &[F32, Tf32, F16, Bf16, Int8, Int4, Q8_0, Q4_0],
+        "m=$batch,n=4096,k=4096";
     /// `a + b`.
-    Add "add" Elementwise(n) in FLOATS;
+    Add "add" Elementwise(n) in FLOATS,
+        "n=1048576";
     /// `(a + b) * c` in one pass.
-    AddMul "add_mul" Elementwise(n) in FLOATS;
+    AddMul "add_mul" Elementwise(n) in FLOATS,
+        "n=1048576";
     /// Softmax along each row.
-    Softmax "softmax" Softmax(rows, cols, fused = default) in FLOATS;
+    Softmax "softmax" Softmax(rows, cols, fused = default) in FLOATS,
+        "rows=$batch,cols=$context";
     /// Layer normalisation along each row, with a gain and a shift.
-    Layernorm "layernorm" Norm(rows, cols) in FLOATS;
+    Layernorm "layernorm" Norm(rows, cols) in FLOATS,
+        "rows=$batch,cols=4096";
     /// A sparse matrix, in compressed rows, times a dense one.
-    Spmm "spmm" Spmm(m, n, k, sparsity) in FLOATS;
+    Spmm "spmm" Spmm(m, n, k, sparsity) in FLOATS,
+        "m=4096,n=$batch,k=4096,sparsity=0.9";
     /// Normalisation of each row by its root mean square, with a gain.
-    Rmsnorm "rmsnorm" Norm(rows, cols) in FLOATS;
+    Rmsnorm "rmsnorm" Norm(rows, cols) in FLOATS,
+        "rows=$batch,cols=4096";
     /// GELU, in its tanh form.
-    Gelu "gelu" Elementwise(n) in FLOATS;
+    Gelu "gelu" Elementwise(n) in FLOATS,
+        "n=1048576";
     /// `silu(a) * b`: the gate of a SwiGLU block.
-    SiluMul "silu_mul" Elementwise(n) in FLOATS;
+    SiluMul "silu_mul" Elementwise(n) in FLOATS,
+        "n=1048576";
     /// Scaled dot-product attention.
     Attention "attention" Attention(
         batch = default, heads, kv_heads = default, q_len, kv_len = default, head_dim,
         v_dim = default, causal = default, window = default, fused = default
-    ) in &[F32, F16, Bf16, Q8_0];
+    ) in &[F32, F16, Bf16, Q8_0],
+        "batch=$batch,heads=32,kv_heads=8,q_len=1,kv_len=$context,head_dim=128";
     /// A convolution over height and width.
     Conv2d "conv2d" Conv2d(
         batch = default, c_in, h, w, c_out, kernel, stride = default, pad = default,
         dilation = default, groups = default, bias = default
-    ) in &[F32, F16, Bf16, Int8];
+    ) in &[F32, F16, Bf16, Int8],
+        "batch=$batch,c_in=64,h=56,w=56,c_out=64,kernel=3,pad=1";
 }

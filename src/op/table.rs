@@ -15,6 +15,7 @@ pub(super) struct Row {
     pub has_default: &'static [bool],
     /// The formats in which it has kernels.
     pub formats: &'static [Format],
+    pub example: &'static str,
     pub parse: fn(&Keys) -> Result<Shape>,
     pub draw: fn(&mut Sizes) -> Shape,
 }
@@ -47,7 +48,8 @@ macro_rules! shapes {
 macro_rules! operators {
     ($(
         $(#[$doc:meta])*
-        $op:ident $name:literal $shape:ident($($key:ident $(= $default:ident)?),*) in $formats:expr;
+        $op:ident $name:literal $shape:ident($($key:ident $(= $default:ident)?),*) in $formats:expr,
+        $example:literal;
     )*) => {
         /// An operator.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +69,7 @@ macro_rules! operators {
                     keys: &[$(stringify!($key),)*],
                     has_default: &[$(!concat!("", $(stringify!($default))?).is_empty(),)*],
                     formats: $formats,
+                    example: concat!($name, ":", $example),
                     parse: |keys| $shape::parse(Op::$op, keys).map(Shape::$shape),
                     draw: |sizes| Shape::$shape($shape::draw(Op::$op, sizes)),
                 },)*];

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::cells::{or_dash, percent, signed_percent};
 use super::table::{grouped, table};
-use crate::fit::{Fit, Method, Row, Score};
+use crate::runtime::{Fit, Method, Row, Score};
 
 impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,6 +2,8 @@
 
 mod benchmark;
 mod cells;
+#[cfg(feature = "cli")]
+pub(crate) mod explore;
 mod fit;
 mod fleet;
 mod junit;
@@ -17,5 +19,6 @@ mod terminal;
 
 pub use fleet::Fleet;
 pub use page::Page;
+#[cfg(feature = "cli")]
 pub(crate) use page::{Operators, Roofs, document};
 pub use stale::Report;

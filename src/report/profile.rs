@@ -5,7 +5,7 @@ use std::fmt;
 use super::cells::{on_threads, or_dash, signed_percent};
 use super::table::table;
 use crate::device::{Access, Level, MeasuredRoofs};
-use crate::model::{CalibratedKernel, Profile};
+use crate::profile::{CalibratedKernel, Profile};
 use crate::units::Bytes;
 
 /// The roofs, and how well each kernel's costs fit its own calibration shapes.

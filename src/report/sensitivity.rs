@@ -5,7 +5,7 @@ use std::fmt;
 use super::cells::{or_dash, percent};
 use super::table::table;
 use crate::format::Scheme;
-use crate::sensitivity::{Inputs, Layer, Savings, Sensitivity};
+use crate::quantize::{Inputs, Layer, Savings, Sensitivity};
 
 impl fmt::Display for Sensitivity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::cells::{on_threads, or_dash};
 use super::table::table;
-use crate::sweep::SparsitySweep;
+use crate::gate::sweep::SparsitySweep;
 
 impl fmt::Display for SparsitySweep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::cells::{on_threads, or_dash};
 use super::table::table;
-use crate::sweep::{Bottleneck, LEAST_STREAMING_PACE, PrecisionSweep};
+use crate::gate::sweep::{Bottleneck, LEAST_STREAMING_PACE, PrecisionSweep};
 
 const HEADINGS: [&str; 9] = [
     "format",

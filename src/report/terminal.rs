@@ -8,7 +8,7 @@ use super::table::table;
 use crate::device::Level;
 use crate::format::Format;
 use crate::gate::{CaseResult, Finding, Outcome, Run, Summary, Verdict, is_steady};
-use crate::model::Calibration;
+use crate::profile::Calibration;
 use crate::timing::median;
 
 /// The figures of the case and, unless it passed, the reason.

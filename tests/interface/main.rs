@@ -1,6 +1,7 @@
 //! The library's public interface and the command line, in one binary to save link time.
 //! Nothing here reads a clock.
 
+mod architecture;
 mod bounds;
 #[cfg(feature = "cli")]
 mod commands;

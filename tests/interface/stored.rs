@@ -164,30 +164,42 @@ fn a_fitted_profile_has_its_datasheet() {
     assert_eq!(predicted_s(&profile, "add:n=1000000"), None);
 }
 
-/// A name, a key and a kind of schedule that this version lacks, all in the variants of softmax.
+#[rstest]
+#[case("profile-cpu.yaml")]
+#[case("profile-gpu.yaml")]
+fn an_old_profile_keeps_every_kernel_and_survives_being_saved(#[case] name: &str) {
+    let (profile, folder) = (Profile::load(stored(name)).unwrap(), TempDir::new().unwrap());
+    let path = folder.path().join("p.yaml");
+    profile.save(&path).unwrap();
+    let kernels = |text: String| text.matches("seconds_per:").count();
+    assert_eq!(kernels(fs::read_to_string(&path).unwrap()), kernels(text_of(name)));
+    assert_eq!(Profile::load(path).unwrap(), profile);
+}
+
+#[test]
+fn a_kernel_whose_terms_have_changed_is_named_for_calibration() {
+    let profile = Profile::load(stored("profile-cpu.yaml")).unwrap();
+    let softmax = profile.estimate(&workload("softmax:rows=4096,cols=64"), None).unwrap();
+    assert!(softmax.predicted().is_some());
+    let warnings = Vec::from_iter(softmax.warnings()).join("\n");
+    assert!(
+        warnings.contains("softmax in f32") && warnings.contains("rooftest calibrate"),
+        "{warnings}"
+    );
+}
+
+/// A name, a key and a kind of schedule that no version has had, all in the variants of softmax.
 #[rstest]
 #[case("path: split_rows", "path: other_rows")]
 #[case("path: split_rows", "path: split_rows\n        new_key: 1")]
 #[case("kernel: rows", "kernel: lines")]
-fn a_profile_of_another_revision_loses_only_the_kernels_that_changed(
-    #[case] now: &str,
-    #[case] other: &str,
-) {
-    let load = |text: &str| open("p.yaml", text, |path| Profile::load(path));
+fn a_kernel_that_cannot_be_read_is_refused_and_not_dropped(#[case] now: &str, #[case] other: &str) {
+    let refusal =
+        |text: &str| open("p.yaml", text, |path| Profile::load(path)).unwrap_err().to_string();
     let changed = text_of("profile-cpu.yaml").replace(now, other);
-    let profile = load(&format!("schedule_revision: 99\n{changed}")).unwrap();
-    let softmax = profile.estimate(&workload("softmax:rows=4096,cols=64"), None).unwrap();
-    assert_eq!(softmax.predicted(), None);
-    assert!(softmax.warnings().any(|warning| warning.contains("run `rooftest calibrate` again")));
-    let whole = Profile::load(stored("profile-cpu.yaml")).unwrap();
-    assert_eq!(predicted_s(&profile, "add:n=999999"), predicted_s(&whole, "add:n=999999"));
-
-    // In this version's own revision the same change can only be damage.
-    let folder = TempDir::new().unwrap();
-    whole.save(folder.path().join("p.yaml")).unwrap();
-    let saved = fs::read_to_string(folder.path().join("p.yaml")).unwrap();
-    assert_eq!(load(&saved).unwrap(), whole);
-    assert!(load(&saved.replace(now, other)).unwrap_err().to_string().contains("kernels["));
+    let message = refusal(&changed);
+    assert!(message.contains("kernels[") && !message.contains("line 1:"), "{message}");
+    assert!(refusal(&format!("schedule_revision: 99\n{changed}")).contains("a newer rooftest"));
 }
 
 #[test]
@@ -214,17 +226,14 @@ fn a_run_has_its_step_and_its_drift() {
     assert_eq!(json["roof_drifts"][1]["baseline_per_s"], 12.3e9);
 }
 
-#[rstest]
-#[case::a_schedule_that_cannot_be_read("\"tile_rows\"", "\"other_key\"", false)]
-#[case::a_term_is_fitted_anew("\"outputs\"", "\"other_term\"", true)]
-fn a_run_outlives_its_kernels(#[case] now: &str, #[case] other: &str, #[case] predicts: bool) {
-    let changed = text_of("run.json").replace(now, other);
+#[test]
+fn a_runs_kernel_whose_terms_have_changed_is_fitted_anew() {
+    let changed = text_of("run.json").replace("\"outputs\"", "\"other_term\"");
     let run = open("run.json", &changed, |path| Run::load(path)).unwrap();
     assert_eq!(run.cases(), Run::load(stored("run.json")).unwrap().cases());
-    let time_s = predicted_s(&run.profile().unwrap(), "gemv:n=4096,k=4096,format=f16");
-    assert_eq!(time_s.is_some(), predicts);
+    let time_s = predicted_s(&run.profile().unwrap(), "gemv:n=4096,k=4096,format=f16").unwrap();
     // What the run measured for that case.
-    assert!(time_s.is_none_or(|time_s| (time_s / 0.0013593255 - 1.0).abs() < 0.05), "{time_s:?}");
+    assert!((time_s / 0.0013593255 - 1.0).abs() < 0.05, "{time_s}");
 }
 
 #[test]

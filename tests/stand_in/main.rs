@@ -42,9 +42,15 @@ fn every_kernel_is_right_in_both_orders(
 }
 
 #[rstest]
-#[case::no_barrier("gemv/totals.h", "block_sync();", "", "f32::gemv", "output [")]
-#[case::no_wait("gemm.cu", "WAIT_FOR_COPIES(STAGES - 2);", "", "f16::gemm", "is NaN")]
-#[case::stray_store("elementwise.cu", "< chunks", "<= chunks", "f32::add", "AddressSanitizer")]
+#[case::no_barrier("matmul/totals.h", "block_sync();", "", "f32::gemv", "output [")]
+#[case::no_wait("matmul/gemm.cu", "WAIT_FOR_COPIES(STAGES - 2);", "", "f16::gemm", "is NaN")]
+#[case::stray_store(
+    "elementwise/elementwise.cu",
+    "< chunks",
+    "<= chunks",
+    "f32::add",
+    "AddressSanitizer"
+)]
 #[case::early_values(
     "attention/mma.cu",
     "        WAIT_FOR_COPIES(0);",
@@ -52,7 +58,7 @@ fn every_kernel_is_right_in_both_orders(
     "f16::attention",
     "is NaN"
 )]
-#[case::compile_error("elementwise.cu", "KERNEL", "KERNAL", "f32::add", "KERNAL")]
+#[case::compile_error("elementwise/elementwise.cu", "KERNEL", "KERNAL", "f32::add", "KERNAL")]
 #[ignore = "needs g++ on x86-64; run with --ignored"]
 fn a_fault_put_into_a_kernel_is_caught(
     #[case] file: &str,

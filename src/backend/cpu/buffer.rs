@@ -10,7 +10,7 @@ use crate::units::Bytes;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     start: NonNull<u8>,
     layout: Layout,
 }

@@ -2,7 +2,7 @@
 
 use super::buffer::Buffer;
 use super::isa::LINE_BYTES;
-use super::program::{MOST_INPUTS, Operands, Program};
+use super::program::{CpuProgram, MOST_INPUTS, Operands};
 use super::workers::Workers;
 use crate::error::{Error, Result};
 use crate::format::Tensor;
@@ -35,8 +35,8 @@ impl Guarded {
 }
 
 /// The bytes of the output. The program was made for this many workers.
-pub(super) fn call_once(
-    program: &dyn Program,
+pub(crate) fn call_once(
+    program: &dyn CpuProgram,
     tensors: &[Tensor],
     workers: &mut Workers,
 ) -> Result<Vec<u8>> {
@@ -78,7 +78,7 @@ mod tests {
 
     struct WritesAt(isize);
 
-    impl Program for WritesAt {
+    impl CpuProgram for WritesAt {
         fn needs(&self) -> Needs {
             Needs { output_bytes: 3, ..Needs::default() }
         }

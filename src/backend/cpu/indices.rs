@@ -2,7 +2,7 @@
 
 use super::buffer::Buffer;
 use super::isa::LINE_BYTES;
-use super::program::Program;
+use super::program::CpuProgram;
 use crate::error::Result;
 
 /// Follows each copy, so that prefetching past its end does not warm the next.
@@ -11,19 +11,19 @@ const GAP_BYTES: usize = 64 * LINE_BYTES;
 /// A copy for each call of a sample. Between two samples of one job, the round's probes of DRAM
 /// push them all out of the caches.
 #[derive(Default)]
-pub(super) struct IndexCopies {
+pub(crate) struct IndexCopies {
     buffer: Option<Buffer>,
     stride: usize,
 }
 
 impl IndexCopies {
     /// The memory that making a program's indices and one copy takes.
-    pub fn least_bytes(program: &dyn Program) -> u128 {
+    pub fn least_bytes(program: &dyn CpuProgram) -> u128 {
         3 * size_of::<u32>() as u128 * program.most_indices() as u128
     }
 
     /// Makes enough copies for a sample of `calls` calls, unless they are there.
-    pub fn grow_for(&mut self, program: &dyn Program, calls: u32) -> Result<()> {
+    pub fn grow_for(&mut self, program: &dyn CpuProgram, calls: u32) -> Result<()> {
         let bytes = size_of::<u32>() * program.most_indices();
         self.stride = (bytes + GAP_BYTES).next_multiple_of(LINE_BYTES);
         let wanted = self.stride * calls as usize;

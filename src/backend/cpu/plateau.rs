@@ -16,7 +16,7 @@ const LEVEL_WITHIN: f64 = 1.05;
 
 /// The least of the sizes from `least_bytes` on, each twice the last, that reads as slowly as the
 /// largest does. It is measured once in a process.
-pub(super) fn measured_plateau(
+pub(crate) fn measured_plateau(
     set: InstructionSet,
     least_bytes: usize,
     most_bytes: usize,

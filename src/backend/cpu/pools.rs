@@ -20,7 +20,7 @@ const PIECE_BYTES: usize = 1 << 16;
 
 /// Operands come from each pool in turn, whichever job asks, so a byte is used again only after
 /// `cold_bytes` of others.
-pub(super) struct Pools {
+pub(crate) struct Pools {
     cold_bytes: usize,
     threads: usize,
     inputs: Pool,

@@ -2,26 +2,30 @@
 
 use super::indices::IndexCopies;
 use super::pools::Pools;
-use super::program::{Needs, Operands, Program};
+use super::program::{CpuProgram, Needs, Operands};
 use super::stopwatch::{self, Glances};
 use super::workers::Workers;
 use crate::error::Result;
 use crate::timing::Sample;
 
-pub(super) struct Prepared {
-    programs: Vec<(Box<dyn Program>, Needs, IndexCopies)>,
+pub(crate) struct Prepared {
+    programs: Vec<(Box<dyn CpuProgram>, Needs, IndexCopies)>,
     order: Vec<usize>,
     /// What the pool of inputs must hold, besides the operands of any one call.
     stored_bytes: usize,
 }
 
 impl Prepared {
-    pub fn one(program: Box<dyn Program>) -> Self {
+    pub fn one(program: Box<dyn CpuProgram>) -> Self {
         Self::step(vec![program], vec![0], 0)
     }
 
-    pub fn step(programs: Vec<Box<dyn Program>>, order: Vec<usize>, stored_bytes: usize) -> Self {
-        let ready = |program: Box<dyn Program>| {
+    pub fn step(
+        programs: Vec<Box<dyn CpuProgram>>,
+        order: Vec<usize>,
+        stored_bytes: usize,
+    ) -> Self {
+        let ready = |program: Box<dyn CpuProgram>| {
             let needs = program.needs();
             (program, needs, IndexCopies::default())
         };

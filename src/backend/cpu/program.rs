@@ -1,16 +1,15 @@
 //! A kernel or a probe, bound to one shape and ready to be called.
 
-use super::peers::Team;
+use super::openmp::OpenMpTeam;
 use super::workers::Workers;
 use crate::error::Result;
-use crate::format::Tensor;
-use crate::op::Workload;
+use crate::format::{Operand, Tensor};
 
-pub(super) const MOST_INPUTS: usize = 4;
+pub(crate) const MOST_INPUTS: usize = 4;
 
 /// The memory that one call needs.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Needs {
+pub(crate) struct Needs {
     pub input_bytes: [usize; MOST_INPUTS],
     pub output_bytes: usize,
     /// For each thread alone.
@@ -26,9 +25,9 @@ pub(super) struct Needs {
 /// it has cache lines of its own.
 #[derive(Debug, Clone, Copy)]
 #[repr(align(128))]
-pub(super) struct Operands {
+pub(crate) struct Operands {
     pub inputs: [*const u8; MOST_INPUTS],
-    /// Those of [`Program::indices`].
+    /// Those of [`CpuProgram::indices`].
     pub indices: *const u32,
     pub output: *mut u8,
     pub scratch: *mut u8,
@@ -47,7 +46,7 @@ impl Operands {
     }
 }
 
-pub(super) trait Program: Sync {
+pub(crate) trait CpuProgram: Sync {
     fn needs(&self) -> Needs;
 
     /// Writes input number `index` in the layout that the program reads.
@@ -55,18 +54,17 @@ pub(super) trait Program: Sync {
         copy_rows(&tensors[index], to);
     }
 
-    /// The workload's output, from the bytes that a call on these inputs wrote.
-    fn read_output(&self, workload: &Workload, _: &[Tensor], bytes: Vec<u8>) -> Result<Tensor> {
-        let output = workload.output();
+    /// The output, from the bytes that a call on these inputs wrote.
+    fn read_output(&self, output: &Operand, _: &[Tensor], bytes: Vec<u8>) -> Result<Tensor> {
         Tensor::from_codes(output.format, output.rows as usize, output.cols as usize, bytes)
     }
 
-    /// The threads of another library. [`Program::run`] is then called once, and shares out the work.
-    fn team(&self) -> Option<&Team> {
+    /// The threads of another library. [`CpuProgram::run`] is then called once, and shares out the work.
+    fn team(&self) -> Option<&OpenMpTeam> {
         None
     }
 
-    /// The most that [`Program::indices`] can give, known without making them.
+    /// The most that [`CpuProgram::indices`] can give, known without making them.
     fn most_indices(&self) -> usize {
         0
     }
@@ -89,13 +87,13 @@ pub(super) trait Program: Sync {
     /// Does one thread's share of one phase.
     ///
     /// # Safety
-    /// `operands` meet [`Program::needs`], and only this phase's other threads are using them.
+    /// `operands` meet [`CpuProgram::needs`], and only this phase's other threads are using them.
     unsafe fn run(&self, operands: &Operands, thread: usize, phase: usize);
 
     /// Runs every phase on every thread.
     ///
     /// # Safety
-    /// `operands` meet [`Program::needs`], and the program was made for this many workers.
+    /// `operands` meet [`CpuProgram::needs`], and the program was made for this many workers.
     unsafe fn call(&self, operands: &Operands, workers: &mut Workers) {
         if self.team().is_some() {
             // SAFETY: the caller's contract is the same.
@@ -108,7 +106,7 @@ pub(super) trait Program: Sync {
     }
 }
 
-pub(super) fn copy_rows(tensor: &Tensor, to: &mut [u8]) {
+pub(crate) fn copy_rows(tensor: &Tensor, to: &mut [u8]) {
     for (row, bytes) in to.chunks_exact_mut(tensor.row_bytes()).enumerate() {
         tensor.read_codes(row, 0, bytes);
     }

@@ -20,7 +20,7 @@ const HARD_VALUES: [f32; 8] = [
 ];
 
 /// The names of the primitives that were checked.
-pub(super) fn primitives(set: InstructionSet) -> Result<Vec<String>> {
+pub(crate) fn primitives(set: InstructionSet) -> Result<Vec<String>> {
     let named = |(name, right): (&str, bool)| match right {
         true => Ok(format!("{} {name}", set.name())),
         false => Err(Error::device(format!("the {} {name} gives wrong results", set.name()))),
@@ -31,7 +31,7 @@ pub(super) fn primitives(set: InstructionSet) -> Result<Vec<String>> {
 
 /// Holds the timer to the calendar clock. A preemption between their readings is allowed for by
 /// reading the timer on both sides of each.
-pub(super) fn timer() -> Result<String> {
+pub(crate) fn timer() -> Result<String> {
     let read = || (Instant::now(), SystemTime::now(), Instant::now());
     let start = read();
     std::thread::sleep(Duration::from_millis(20));
@@ -88,16 +88,16 @@ fn round_trips<I: Isa>(isa: I, value: f32, bfloat: bool) -> bool {
 
 fn dots_bytes<I: Isa>(isa: I, w: i8, x: i8) -> bool {
     let (biased, zero) = ((w as u8).wrapping_add(I::BYTE_BIAS), isa.splat_word(0));
-    let sums = isa.dot_bytes(zero, splat_byte(isa, biased), splat_byte(isa, x as u8));
+    let accumulators = isa.dot_bytes(zero, splat_byte(isa, biased), splat_byte(isa, x as u8));
     let right = 4.0 * (f32::from(w) + f32::from(I::BYTE_BIAS)) * f32::from(x);
-    all_lanes_are(isa, isa.words_to_floats(sums), right)
+    all_lanes_are(isa, isa.words_to_floats(accumulators), right)
 }
 
 fn dots_nibbles<I: Isa>(isa: I, pair: u8, x: i8) -> bool {
     let (w, codes) = (splat_byte(isa, pair), splat_byte(isa, x as u8));
     [(isa.low_nibbles(w), pair & 15), (isa.high_nibbles(w), pair >> 4)].iter().all(|(w, nibble)| {
-        let sums = isa.words_to_floats(isa.dot_nibbles(isa.splat_word(5), *w, codes));
-        all_lanes_are(isa, sums, 5.0 + 4.0 * f32::from(*nibble) * f32::from(x))
+        let accumulators = isa.words_to_floats(isa.dot_nibbles(isa.splat_word(5), *w, codes));
+        all_lanes_are(isa, accumulators, 5.0 + 4.0 * f32::from(*nibble) * f32::from(x))
     })
 }
 

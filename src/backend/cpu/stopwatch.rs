@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::peers::Team;
+use super::openmp::OpenMpTeam;
 use super::sharing::issue_ratio;
 use super::system::{thread_cpu_time, thread_waits};
 use super::workers::Workers;
@@ -55,7 +55,7 @@ impl ThreadWatch {
 }
 
 /// Looks at the cores between the kernels of a long step, in which a neighbour may come and go.
-pub(super) struct Glances {
+pub(crate) struct Glances {
     last: Instant,
     /// It is left out of the sample.
     spent: Duration,
@@ -65,7 +65,7 @@ pub(super) struct Glances {
 impl Glances {
     const SPACING: Duration = Duration::from_millis(2);
 
-    pub(super) fn take_if_due(&mut self, workers: &mut Workers) {
+    pub(crate) fn take_if_due(&mut self, workers: &mut Workers) {
         let now = Instant::now();
         if now - self.last >= Self::SPACING {
             self.ratios.push(highest_ratio(&read_each(workers, None)));
@@ -81,9 +81,9 @@ fn highest_ratio(readings: &[(Reading, f64)]) -> f64 {
 }
 
 /// One sample of `calls` calls of `call`, which runs on the workers unless it has a team.
-pub(super) fn sample(
+pub(crate) fn sample(
     workers: &mut Workers,
-    team: Option<&Team>,
+    team: Option<&OpenMpTeam>,
     calls: u32,
     mut call: impl FnMut(&mut Workers, &mut Glances),
 ) -> Sample {
@@ -105,7 +105,7 @@ pub(super) fn sample(
 }
 
 /// Each thread's clocks and its [`issue_ratio`].
-fn read_each(workers: &mut Workers, team: Option<&Team>) -> Vec<(Reading, f64)> {
+fn read_each(workers: &mut Workers, team: Option<&OpenMpTeam>) -> Vec<(Reading, f64)> {
     let slots: Vec<Mutex<Option<(Reading, f64)>>> =
         (0..workers.count()).map(|_| Mutex::default()).collect();
     let read = |thread: usize| {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 /// Keeps the calling thread on one CPU, and gives it back its others when dropped.
-pub(super) struct Pinned {
+pub(crate) struct Pinned {
     before: Option<Vec<usize>>,
 }
 
@@ -26,7 +26,7 @@ impl Drop for Pinned {
 
 /// The CPUs that the calling thread may run on.
 #[cfg(target_os = "linux")]
-pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
+pub(crate) fn allowed_cpus() -> Option<Vec<usize>> {
     // SAFETY: all zeros is an empty set, and its true size is passed with it.
     unsafe {
         let mut set: libc::cpu_set_t = std::mem::zeroed();
@@ -37,7 +37,7 @@ pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
 }
 
 #[cfg(target_os = "linux")]
-pub(super) fn allow_cpus(cpus: &[usize]) {
+pub(crate) fn allow_cpus(cpus: &[usize]) {
     // SAFETY: all zeros is an empty set, and its true size is passed with it.
     unsafe {
         let mut set: libc::cpu_set_t = std::mem::zeroed();
@@ -56,7 +56,7 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, bytes: usize) {
 
 /// How long the calling thread has had a CPU.
 #[cfg(unix)]
-pub(super) fn thread_cpu_time() -> Option<Duration> {
+pub(crate) fn thread_cpu_time() -> Option<Duration> {
     // SAFETY: all zeros is a valid time, and the call only writes to it.
     unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
@@ -67,7 +67,7 @@ pub(super) fn thread_cpu_time() -> Option<Duration> {
 
 /// How often the calling thread has given up its CPU by itself.
 #[cfg(target_os = "linux")]
-pub(super) fn thread_waits() -> Option<u64> {
+pub(crate) fn thread_waits() -> Option<u64> {
     // SAFETY: all zeros is a valid record, and the call only writes to it.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -76,23 +76,23 @@ pub(super) fn thread_waits() -> Option<u64> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn thread_waits() -> Option<u64> {
+pub(crate) fn thread_waits() -> Option<u64> {
     None
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn allowed_cpus() -> Option<Vec<usize>> {
+pub(crate) fn allowed_cpus() -> Option<Vec<usize>> {
     None
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn allow_cpus(_: &[usize]) {}
+pub(crate) fn allow_cpus(_: &[usize]) {}
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn prefer_huge_pages(_: *mut u8, _: usize) {}
 
 #[cfg(not(unix))]
-pub(super) fn thread_cpu_time() -> Option<Duration> {
+pub(crate) fn thread_cpu_time() -> Option<Duration> {
     None
 }
 

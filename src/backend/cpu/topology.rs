@@ -10,7 +10,7 @@ use crate::units::Bytes;
 /// The first, second and third levels where the system lists no cache.
 const ASSUMED_CACHE_BYTES: [usize; 3] = [32 << 10, 512 << 10, 32 << 20];
 
-pub(super) struct Topology {
+pub(crate) struct Topology {
     root: PathBuf,
     /// The allowed CPUs in the order of use: a thread of each core, then the cores' other threads.
     cpus: Vec<usize>,

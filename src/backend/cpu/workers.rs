@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use super::system::Pinned;
 use crate::error::{Error, Result};
 
-pub(super) type Task<'a> = &'a (dyn Fn(usize) + Sync);
+pub(crate) type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// On cache lines of its own, so that spinning on it slows no other thread.
 #[derive(Default)]
@@ -33,7 +33,7 @@ struct Shared {
 }
 
 /// The calling thread is worker 0, and helpers are the rest.
-pub(super) struct Workers {
+pub(crate) struct Workers {
     shared: Arc<Shared>,
     helpers: Vec<JoinHandle<()>>,
     first_cpu: usize,

@@ -1,27 +1,24 @@
 //! The little that the GPU layer needs of a vendor's API: one device with one in-order queue.
 
-use super::program::Program;
+use super::machine::Machine;
+use super::program::GpuProgram;
 use crate::device::DeviceState;
-use crate::device::schedule::gpu::{LocalTile, Machine};
 use crate::error::Result;
-use crate::op::Workload;
+use crate::format::Format;
 use crate::timing::Sample;
 use crate::units::{Bytes, Seconds};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     Cuda,
     OpenCl(Class),
 }
 
 /// The kinds of OpenCL device that get different kernels.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     Gcn,
-    /// With its GEMM tile, once a search or a profile has chosen one.
-    OtherGpu {
-        tile: Option<LocalTile>,
-    },
+    OtherGpu,
     /// It is `wide` if a register holds 16 floats.
     Cpu {
         wide: bool,
@@ -30,7 +27,7 @@ pub(super) enum Class {
 
 /// What decides which kernels a device gets.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Capabilities {
+pub(crate) struct Capabilities {
     pub machine: Machine,
     pub dialect: Dialect,
     /// The compute capability whose instructions may be used: 87 for 8.7, and 0 in OpenCL.
@@ -41,7 +38,7 @@ pub(super) struct Capabilities {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Geometry {
+pub(crate) struct Geometry {
     pub blocks: u32,
     pub threads: u32,
     pub shared_bytes: u32,
@@ -49,14 +46,25 @@ pub(super) struct Geometry {
 
 /// What a device says of itself just now. One that says nothing has the default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Vitals {
+pub(crate) struct Vitals {
     pub clock_hz: Option<f64>,
     /// Rises whenever the clocks are cut for a moment.
     pub throttle_events: Option<u64>,
     pub throttled_by_heat: bool,
 }
 
-pub(super) enum Argument<'a, Buffer> {
+/// y[m, n] = x[m, k] times W[n, k] transposed, in one format, as a vendor's BLAS takes it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct BlasCall {
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+    /// A GEMV, and so `m` is 1.
+    pub vector: bool,
+    pub format: Format,
+}
+
+pub(crate) enum Argument<'a, Buffer> {
     /// These bytes of a buffer.
     Memory(&'a Buffer, std::ops::Range<u64>),
     /// A pointer that the kernel will not follow.
@@ -65,7 +73,7 @@ pub(super) enum Argument<'a, Buffer> {
 }
 
 /// Buffers, functions and events free themselves when dropped.
-pub(super) trait Driver {
+pub(crate) trait Driver {
     type Buffer;
     type Function;
     type Event;
@@ -78,7 +86,7 @@ pub(super) trait Driver {
     fn vitals(&self) -> Vitals;
 
     /// Compiles and loads the programs, and returns their entry points in the same order.
-    fn load(&self, programs: &[&Program]) -> Result<Vec<Self::Function>>;
+    fn load(&self, programs: &[&GpuProgram]) -> Result<Vec<Self::Function>>;
 
     /// How many blocks of this size one multiprocessor holds at a time.
     fn resident_blocks(
@@ -118,11 +126,11 @@ pub(super) trait Driver {
         arguments: &[Argument<Self::Buffer>],
     ) -> Result<()>;
 
-    /// The name of the vendor's library, if it is installed and runs this workload as we do.
-    fn peer(&self, workload: &Workload) -> Option<String>;
+    /// The name of the vendor's library, if it is installed and runs this product as we do.
+    fn peer(&self, shape: BlasCall) -> Option<String>;
 
-    /// Queues one call of that library, on the places of the workload's inputs and output.
-    fn call_peer(&self, workload: &Workload, places: &[(&Self::Buffer, u64)]) -> Result<()>;
+    /// Queues one call of that library, on the places of x, W and y.
+    fn call_peer(&self, shape: BlasCall, places: &[(&Self::Buffer, u64)]) -> Result<()>;
 
     /// Marks the present end of the queue.
     fn record(&self) -> Result<Self::Event>;

@@ -1,25 +1,16 @@
-//! The GPU side, written once over [`driver::Driver`].
+//! A GPU's memory, launches, timer and probes, written once over [`driver::Driver`].
 
-#[cfg(test)]
-mod coverage_tests;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
-mod device;
-mod driver;
-mod launches;
+pub(crate) mod dispatch;
+pub(crate) mod driver;
+pub(crate) mod layout;
+pub(crate) mod machine;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
-mod plan;
-mod pool;
-mod prepared;
-mod probes;
-mod program;
-mod sampler;
-mod search;
-mod sparse;
-#[cfg(test)]
-mod step_tests;
-#[cfg(test)]
-mod tests;
-mod transfer;
-mod variants;
+pub(crate) mod pool;
+pub(crate) mod probes;
+pub(crate) mod program;
+pub(crate) mod sparse;
+pub(crate) mod timer;
+pub(crate) mod transfer;

@@ -3,15 +3,16 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
+use super::dispatch::{Content, Dispatch};
 use super::driver::Driver;
-use super::plan::{Content, Plan};
+use super::layout::Plane;
+use super::sparse::upload_indices;
 use super::transfer::read_plane;
-use crate::device::schedule::gpu::Plane;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{Format, Tensor};
 
 /// What `cuMemAlloc` gives, so that a place in a ring is as good as a buffer of its own.
-pub(super) const ALIGNMENT_BYTES: u64 = 256;
+pub(crate) const ALIGNMENT_BYTES: u64 = 256;
 /// No call takes more from one ring.
 const MOST_REGIONS: u64 = 8;
 /// Seeded on the host, and repeated through a ring on the device.
@@ -28,33 +29,35 @@ struct Ring<Buffer> {
 }
 
 /// A ring for each kind of content, and so several allocations rather than one huge one.
-pub(super) struct Pool<D: Driver>(BTreeMap<Content, Ring<D::Buffer>>);
+pub(crate) struct Pool<D: Driver>(BTreeMap<Content, Ring<D::Buffer>>);
 
 /// What must pass through the caches between two uses of an address. A Jetson also has a system
 /// cache, of up to 4 MiB, that the driver does not report.
-pub(super) fn cold_bytes(l2_bytes: u64) -> u64 {
+pub(crate) fn cold_bytes(l2_bytes: u64) -> u64 {
     (4 * l2_bytes).max(32 << 20)
 }
 
 /// The size of each ring: what its largest call takes, and `cold_bytes` more.
-pub(super) fn ring_sizes<'a>(
-    plans: impl IntoIterator<Item = &'a Plan>,
+pub(crate) fn ring_sizes<'a>(
+    dispatches: impl IntoIterator<Item = &'a Dispatch>,
     cold_bytes: u64,
 ) -> BTreeMap<Content, u64> {
     let mut sizes = BTreeMap::new();
-    for plan in plans {
-        for region in &plan.regions {
+    for dispatch in dispatches {
+        for region in &dispatch.regions {
             let spare = match region.content {
                 Content::Scratch => 0,
-                // Only this plan takes from that ring, and its other operands pass the caches too.
-                Content::Indices(_) => {
-                    let calls = cold_bytes.div_ceil(rotating_bytes(plan)).min(MOST_INDEX_COPIES);
+                // Only this dispatch takes from that ring, and its other operands pass the caches too.
+                Content::Indices { .. } => {
+                    let calls =
+                        cold_bytes.div_ceil(rotating_bytes(dispatch)).min(MOST_INDEX_COPIES);
                     calls * aligned(region.bytes, ALIGNMENT_BYTES)
                 }
                 _ => cold_bytes,
             };
             let size = sizes.entry(region.content).or_insert(0);
-            *size = taken(plan, region.content, ALIGNMENT_BYTES).saturating_add(spare).max(*size);
+            *size =
+                taken(dispatch, region.content, ALIGNMENT_BYTES).saturating_add(spare).max(*size);
         }
     }
     sizes
@@ -63,8 +66,8 @@ pub(super) fn ring_sizes<'a>(
 /// The untimed calls that a sample of `calls` needs before it, to load its code and to leave L2
 /// as the job itself would: what the last job wrote there must not be written back in this one's
 /// time. On a Thor that takes 120 us. One long call hardly notices, and gets none.
-pub(super) fn lead_in(plan: &Plan, calls: u32, l2_bytes: u64) -> u32 {
-    let bytes = rotating_bytes(plan);
+pub(crate) fn lead_in(dispatch: &Dispatch, calls: u32, l2_bytes: u64) -> u32 {
+    let bytes = rotating_bytes(dispatch);
     match (calls, bytes) {
         (1, 0) => 0,
         (1, _) => u32::from((l2_bytes..24 * l2_bytes).contains(&bytes)),
@@ -73,27 +76,31 @@ pub(super) fn lead_in(plan: &Plan, calls: u32, l2_bytes: u64) -> u32 {
     }
 }
 
-fn rotating_bytes(plan: &Plan) -> u64 {
-    let rotating = plan.regions.iter().filter(|region| region.content != Content::Scratch);
+fn rotating_bytes(dispatch: &Dispatch) -> u64 {
+    let rotating = dispatch.regions.iter().filter(|region| region.content != Content::Scratch);
     rotating.fold(0, |total, region| total.saturating_add(region.bytes))
 }
 
-pub(super) fn aligned(bytes: u64, alignment: u64) -> u64 {
+pub(crate) fn aligned(bytes: u64, alignment: u64) -> u64 {
     bytes.div_ceil(alignment).saturating_mul(alignment)
 }
 
 /// What one call takes from one ring.
-fn taken(plan: &Plan, content: Content, alignment: u64) -> u64 {
-    let regions = plan.regions.iter().filter(|region| region.content == content);
+fn taken(dispatch: &Dispatch, content: Content, alignment: u64) -> u64 {
+    let regions = dispatch.regions.iter().filter(|region| region.content == content);
     regions.fold(0, |total, region| total.saturating_add(aligned(region.bytes, alignment)))
 }
 
 impl<D: Driver> Pool<D> {
-    pub(super) fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self(BTreeMap::new())
     }
 
-    pub(super) fn new(driver: &D, sizes: BTreeMap<Content, u64>) -> Result<Self> {
+    pub(crate) fn new(
+        driver: &D,
+        sizes: BTreeMap<Content, u64>,
+        dispatches: &[&Dispatch],
+    ) -> Result<Self> {
         let mut rings = BTreeMap::new();
         let alignment = driver.alignment_bytes().max(ALIGNMENT_BYTES);
         for (content, bytes) in sizes {
@@ -104,9 +111,15 @@ impl<D: Driver> Pool<D> {
                 Content::Codes(format) => fill(format, Plane::Codes, -1.0..1.0)?,
                 Content::Plane(format, plane) => fill(format, plane, -1.0..1.0)?,
                 Content::Scales => fill(Format::F32, Plane::Codes, 0.004..0.012)?,
-                Content::Indices(indices) => {
+                Content::Indices { .. } => {
+                    let is_own = |one: &&&Dispatch| {
+                        one.regions.iter().any(|region| region.content == content)
+                    };
+                    let indices =
+                        dispatches.iter().find(is_own).and_then(|one| one.indices.as_deref());
+                    let indices = indices.ok_or_else(|| Error::device("a ring has no indices"))?;
                     let stride = aligned(indices.bytes(), alignment);
-                    indices.upload(driver, &buffer, bytes / stride, stride)?;
+                    upload_indices(indices, driver, &buffer, bytes / stride, stride)?;
                 }
                 Content::Output | Content::Scratch => driver.fill(&buffer, 0)?,
             }
@@ -116,15 +129,15 @@ impl<D: Driver> Pool<D> {
     }
 
     /// The places of one call's regions. Scratch stays put, as it would in an application.
-    pub(super) fn next_places(&self, plan: &Plan) -> Vec<(&D::Buffer, u64)> {
+    pub(crate) fn next_places(&self, dispatch: &Dispatch) -> Vec<(&D::Buffer, u64)> {
         for (content, ring) in &self.0 {
             if *content == Content::Scratch
-                || ring.next.get() + taken(plan, *content, ring.alignment) > ring.bytes
+                || ring.next.get() + taken(dispatch, *content, ring.alignment) > ring.bytes
             {
                 ring.next.set(0);
             }
         }
-        let places = plan.regions.iter().map(|region| {
+        let places = dispatch.regions.iter().map(|region| {
             let ring = &self.0[&region.content];
             (
                 &ring.buffer,

@@ -2,10 +2,11 @@
 
 mod serial;
 
+use super::dispatch::{Content, Dispatch, Parameter};
 use super::driver::{Capabilities, Class, Dialect};
-use super::plan::{Content, Parameter, Plan};
-use super::program::Program;
-use crate::device::schedule::gpu::{CHUNK_BYTES, WARP};
+use super::layout::CHUNK_BYTES;
+use super::machine::WARP;
+use super::program::GpuProgram;
 use crate::device::{Access, Level, Probe, Target, Unit};
 use crate::error::Result;
 use crate::format::Format;
@@ -24,7 +25,7 @@ struct Instruction {
     unit: Unit,
     text: &'static str,
     sum: &'static str,
-    sums_per_lane: u64,
+    accumulators_per_lane: u64,
     flops_per_warp: u64,
     /// On each chain in a turn; more of the short ones, so that the loop costs nothing.
     repeats: u64,
@@ -37,16 +38,16 @@ fn instructions(device: Capabilities) -> Vec<Instruction> {
         unit,
         text,
         sum,
-        sums_per_lane: 1,
+        accumulators_per_lane: 1,
         flops_per_warp: flops_per_lane * WARP,
         repeats: 32,
         turns: 400,
     };
-    let tensor = |unit, text, sum, sums_per_lane, flops_per_warp| Instruction {
+    let tensor = |unit, text, sum, accumulators_per_lane, flops_per_warp| Instruction {
         unit,
         text,
         sum,
-        sums_per_lane,
+        accumulators_per_lane,
         flops_per_warp,
         repeats: 4,
         turns: 800,
@@ -70,8 +71,8 @@ fn instructions(device: Capabilities) -> Vec<Instruction> {
     all
 }
 
-/// Every probe with its plan. `shrink` divides their work, for a device that is emulated.
-pub(super) fn probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Plan)>> {
+/// Every probe with its dispatch. `shrink` divides their work, for a device that is emulated.
+pub(crate) fn probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Dispatch)>> {
     let mut probes = match device.dialect {
         Dialect::OpenCl(Class::Cpu { wide }) => serial::probes(wide, shrink)?,
         _ => gpu_probes(device, shrink)?,
@@ -80,7 +81,7 @@ pub(super) fn probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Pl
     Ok(probes)
 }
 
-fn gpu_probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Plan)>> {
+fn gpu_probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Dispatch)>> {
     let multiprocessors = device.machine.multiprocessors();
     let l2_bytes = device.machine.l2_bytes.get();
     let traffic = (multiprocessors * TRAFFIC_BYTES_PER_MULTIPROCESSOR)
@@ -111,15 +112,15 @@ fn gpu_probes(device: Capabilities, shrink: u64) -> Result<Vec<(Probe, Plan)>> {
 }
 
 /// Holds the queue for at least `cycles`.
-pub(super) fn wait(cycles: u64) -> Result<Plan> {
-    let mut plan = Plan::default();
-    plan.launch(
-        Program::new("wait", "probes/wait.cu"),
+pub(crate) fn wait(cycles: u64) -> Result<Dispatch> {
+    let mut dispatch = Dispatch::default();
+    dispatch.launch(
+        GpuProgram::new("wait", "probes/wait.cu"),
         [1, WARP, 0],
         &[Parameter::Null],
         &[cycles / 4],
     )?;
-    Ok(plan)
+    Ok(dispatch)
 }
 
 /// The arrays that a mix reads and writes.
@@ -137,57 +138,57 @@ fn bandwidth(
     depth: u64,
     working_set: u64,
     traffic: u64,
-) -> Result<(Probe, Plan)> {
+) -> Result<(Probe, Dispatch)> {
     let (name, (reads, writes)) = (access.name(), arrays(access));
     let block_bytes = THREADS * depth * CHUNK_BYTES;
     let all_arrays = block_bytes * (reads + writes);
     let (span, blocks) = ((working_set / all_arrays).max(1), (traffic / all_arrays).max(1));
-    let mut plan = Plan::default();
-    let mut input = || plan.region(Content::Codes(Format::F32), span * block_bytes);
+    let mut dispatch = Dispatch::default();
+    let mut input = || dispatch.region(Content::Codes(Format::F32), span * block_bytes);
     let inputs = [input(), if reads == 2 { input() } else { Parameter::Null }];
-    let output = plan.region(Content::Output, (writes * span * block_bytes).max(CHUNK_BYTES));
-    let program = Program::new(format!("probe_{name}_{depth}"), "probes/bandwidth.cu")
+    let output = dispatch.region(Content::Output, (writes * span * block_bytes).max(CHUNK_BYTES));
+    let program = GpuProgram::new(format!("probe_{name}_{depth}"), "probes/bandwidth.cu")
         .define("THREADS", THREADS)
         .define("DEPTH", depth)
         .define("READS", reads)
         .define("WRITES", writes);
-    plan.launch(program, [blocks, THREADS, 0], &[inputs[0], inputs[1], output], &[span])?;
+    dispatch.launch(program, [blocks, THREADS, 0], &[inputs[0], inputs[1], output], &[span])?;
     let (working_set, moved) = (Bytes::new(span * all_arrays), Bytes::new(blocks * all_arrays));
     let target = Target::Bandwidth { level, access, working_set, moved };
-    Ok((Probe { target, variant: depth as u32 }, plan))
+    Ok((Probe { target, variant: depth as u32 }, dispatch))
 }
 
-fn shared(blocks: u64, turns: u64) -> Result<(Probe, Plan)> {
+fn shared(blocks: u64, turns: u64) -> Result<(Probe, Dispatch)> {
     const DEPTH: u64 = 4;
     let bytes = THREADS * DEPTH * CHUNK_BYTES;
-    let mut plan = Plan::default();
-    let output = plan.region(Content::Scratch, CHUNK_BYTES);
-    let program = Program::new("probe_shared", "probes/shared.cu")
+    let mut dispatch = Dispatch::default();
+    let output = dispatch.region(Content::Scratch, CHUNK_BYTES);
+    let program = GpuProgram::new("probe_shared", "probes/shared.cu")
         .define("THREADS", THREADS)
         .define("DEPTH", DEPTH);
-    plan.launch(program, [blocks, THREADS, bytes], &[output], &[turns])?;
+    dispatch.launch(program, [blocks, THREADS, bytes], &[output], &[turns])?;
     let (working_set, moved) = (Bytes::new(bytes), Bytes::new(blocks * turns * bytes));
     let target =
         Target::Bandwidth { level: Level::Shared, access: Access::Read, working_set, moved };
-    Ok((Probe { target, variant: 0 }, plan))
+    Ok((Probe { target, variant: 0 }, dispatch))
 }
 
-fn rate(instruction: &Instruction, blocks: u64, turns: u64) -> Result<(Probe, Plan)> {
+fn rate(instruction: &Instruction, blocks: u64, turns: u64) -> Result<(Probe, Dispatch)> {
     const CHAINS: u64 = 8;
-    let mut plan = Plan::default();
-    let output = plan.region(Content::Scratch, CHUNK_BYTES);
-    let program = Program::new(format!("probe_{}", instruction.unit), "probes/rate.cu")
+    let mut dispatch = Dispatch::default();
+    let output = dispatch.region(Content::Scratch, CHUNK_BYTES);
+    let program = GpuProgram::new(format!("probe_{}", instruction.unit), "probes/rate.cu")
         .define("THREADS", THREADS)
         .define("CHAINS", CHAINS)
         .define("REPEATS", instruction.repeats)
         .define("SUM", instruction.sum)
-        .define("SUMS", instruction.sums_per_lane)
+        .define("ACCUMULATORS", instruction.accumulators_per_lane)
         .define("INSTRUCTION", instruction.text);
-    plan.launch(program, [blocks, THREADS, 0], &[output], &[turns])?;
+    dispatch.launch(program, [blocks, THREADS, 0], &[output], &[turns])?;
     let issued = blocks * (THREADS / WARP) * turns * instruction.repeats * CHAINS;
     let target = Target::Rate {
         unit: instruction.unit,
         flops: Flops::new(issued * instruction.flops_per_warp),
     };
-    Ok((Probe { target, variant: 0 }, plan))
+    Ok((Probe { target, variant: 0 }, dispatch))
 }

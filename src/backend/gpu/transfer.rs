@@ -1,9 +1,9 @@
 //! Moves tensors to and from the device's padded layout, through a small buffer on the host.
 
+use super::dispatch::{Content, Dispatch};
 use super::driver::Driver;
-use super::launches::device_bytes;
-use super::plan::{Content, Plan};
-use crate::device::schedule::gpu::{CHUNK_BYTES, Plane, row_chunks};
+use super::layout::{CHUNK_BYTES, Plane, device_bytes, row_chunks};
+use super::sparse::upload_indices;
 use crate::error::{Error, Result};
 use crate::format::{Operand, Tensor};
 
@@ -11,20 +11,20 @@ const STAGING_BYTES: usize = 4 << 20;
 /// A NaN in every float format.
 const POISON: u8 = 0xff;
 
-/// Gives each region of the plan a buffer of its own, with the inputs in theirs and poison in the
+/// Gives each region of the dispatch a buffer of its own, with the inputs in theirs and poison in the
 /// rest, makes the call, and returns its output.
-pub(super) fn run_once<D: Driver>(
+pub(crate) fn run_once<D: Driver>(
     driver: &D,
-    plan: &Plan,
+    dispatch: &Dispatch,
     inputs: &[Tensor],
     output: &Operand,
     call: impl FnOnce(&[(&D::Buffer, u64)]) -> Result<()>,
 ) -> Result<Tensor> {
-    let malformed = || Error::device("the inputs do not match the plan's regions");
+    let malformed = || Error::device("the inputs do not match the dispatch's regions");
     let values = inputs.first();
     let (mut inputs, mut last_input) = (inputs.iter(), None);
     let mut buffers = Vec::new();
-    for region in &plan.regions {
+    for region in &dispatch.regions {
         let buffer = driver.allocate(region.bytes)?;
         match region.content {
             Content::Codes(_) => {
@@ -43,20 +43,21 @@ pub(super) fn run_once<D: Driver>(
                     &scales.flat_map(|scale| scale.to_le_bytes()).collect::<Vec<_>>(),
                 )?;
             }
-            Content::Indices(indices) => {
-                indices.upload(driver, &buffer, 1, 0)?;
+            Content::Indices { .. } => {
+                let indices = dispatch.indices.as_deref().ok_or_else(malformed)?;
+                upload_indices(indices, driver, &buffer, 1, 0)?;
                 // Its values are the first input, and must lie in the same order.
                 let ordered = indices.ordered(values.ok_or_else(malformed)?)?;
                 upload_codes(driver, &buffers[0], &ordered)?;
             }
             // CLBlast scales the old output by zero, which keeps a NaN.
-            Content::Output if plan.by_peer.is_some() => driver.fill(&buffer, 0)?,
+            Content::Output if dispatch.by_peer.is_some() => driver.fill(&buffer, 0)?,
             Content::Output | Content::Scratch => driver.fill(&buffer, POISON)?,
         }
         buffers.push(buffer);
     }
     call(&buffers.iter().map(|buffer| (buffer, 0)).collect::<Vec<_>>())?;
-    let written = plan.regions.iter().position(|region| region.content == Content::Output);
+    let written = dispatch.regions.iter().position(|region| region.content == Content::Output);
     download(driver, &buffers[written.ok_or_else(malformed)?], output)
 }
 
@@ -75,7 +76,7 @@ fn row_parts(
 }
 
 /// Fills `out` with what a row has in one plane, from its byte `start` there on.
-pub(super) fn read_plane(tensor: &Tensor, plane: Plane, row: usize, start: usize, out: &mut [u8]) {
+pub(crate) fn read_plane(tensor: &Tensor, plane: Plane, row: usize, start: usize, out: &mut [u8]) {
     let (part, block_bytes) = (plane.of_block(tensor.format()), tensor.format().block_bytes());
     if part.len() == block_bytes {
         return tensor.read_codes(row, start, out);

@@ -80,6 +80,8 @@ impl Jetson {
 
     /// Sets the name and adds settings, readings and warnings. `sm_count` is CUDA's, which
     /// follows the power mode.
+    // Only CUDA calls it, and its tests need no GPU.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) fn describe(&self, sm_count: u32, state: &mut DeviceState) {
         let limits = self.limits();
         let release = Release::read(&self.root);

@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::evidence::Look;
 use super::judgement::Judgement;
 use super::{Experiment, HostJobs, Sampler};
-use crate::backend::Backend;
 use crate::device::Unit;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::baseline::FamilyStanding;
@@ -17,6 +16,7 @@ use crate::gate::evidence::Evidence;
 use crate::gate::run::Rules;
 use crate::gate::session::Report;
 use crate::gate::{CaseResult, Verdict};
+use crate::kernel::Backend;
 
 pub(in crate::gate) const NEVER_SETTLED: &str = "the device's speed never settled: lock its clocks (on a \
     Jetson, `sudo jetson_clocks`), check its cooling and close other programs";

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Experiment;
-use crate::device::{DeviceState, Kernel, Probe};
+use crate::device::{DeviceState, Probe};
+use crate::kernel::Kernel;
 use crate::op::Workload;
 use crate::timing::{Disturbance, Observation};
 

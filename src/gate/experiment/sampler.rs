@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Experiment, Task};
-use crate::backend::{Backend, Job, Request};
 use crate::error::{Error, Result};
+use crate::kernel::{Backend, Job, Request};
 use crate::timing::{Pace, Sample, WarmUp, median, screen};
 use crate::units::Seconds;
 

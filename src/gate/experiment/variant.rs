@@ -1,12 +1,10 @@
 //! A kernel variant's calibration: its shapes, and the fit to their samples.
 
 use super::{Experiment, Task};
-use crate::backend::Job;
-use crate::device::Kernel;
-use crate::model::{
-    CALIBRATION_SCATTER, CalibratedKernel, CostModel, Design, Parameters, Point, Prices, Regression,
-};
+use crate::kernel::{Job, Kernel};
+use crate::model::{CALIBRATION_SCATTER, CostModel, Design, Parameters, Point, Prices, Regression};
 use crate::op::Workload;
+use crate::profile::CalibratedKernel;
 use crate::timing::{Drift, Observation, Samples};
 use crate::units::Seconds;
 

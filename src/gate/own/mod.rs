@@ -6,14 +6,14 @@ mod work;
 
 use std::collections::HashSet;
 
-pub use call::{Call, Timing};
-pub use work::Work;
-
 use super::runner::{begin_timing, check_tolerance};
 use super::{Baseline, Gate, Outcome, Run};
-use crate::backend::Device;
 use crate::device::Unit;
 use crate::error::{Error, Result};
+use crate::kernel::Device;
+
+pub use call::{Call, Timing};
+pub use work::Work;
 
 /// One for each of the costs that are fitted: of a launch, a byte and a FLOP.
 const FEWEST_CALIBRATION_CALLS: usize = 3;

@@ -1,9 +1,7 @@
 //! Makes trials of a user's calls.
 
 use super::{KernelTest, Work};
-use crate::backend::{Backend, host_memory};
-use crate::device::schedule::cpu;
-use crate::device::schedule::gpu::serial;
+use crate::backend::host_memory;
 use crate::device::{DeviceSize, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::gate::baseline::none_held;
@@ -13,6 +11,8 @@ use crate::gate::session::{EMULATED, Session};
 use crate::gate::subject::Subject;
 use crate::gate::units::{has_unit, units_by_speed};
 use crate::gate::{Case, CaseResult, Run, Verdict};
+use crate::kernel::gpu::serial;
+use crate::kernel::{Backend, cpu};
 use crate::units::{Bytes, Seconds};
 
 /// Our GPU kernels are queued ahead and have no such limit. A user's launch waits for the one before.

@@ -1,7 +1,7 @@
 //! What one call of a user's kernel does.
 
-use crate::device::{Basis, MeasuredRoofs, Term, Unit};
-use crate::model::Point;
+use crate::device::{MeasuredRoofs, Unit};
+use crate::model::{Basis, Point, Term};
 use crate::op::Workload;
 use crate::units::{Bytes, Flops, Seconds};
 

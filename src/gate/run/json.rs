@@ -14,7 +14,7 @@ use crate::file::{self, FileKind};
 use crate::gate::baseline::FamilyDrift;
 use crate::gate::health::RoofHealth;
 use crate::gate::{Answer, CaseResult, Questions, RoofDrift, Verdict};
-use crate::model::{Calibration, migrate_kernels};
+use crate::profile::{Calibration, migrate_kernels};
 
 /// Apart from [`Run`], so that the only way to read one is the one that checks it. A key that is
 /// added here or to a case needs a default, since older runs lack it.
@@ -64,7 +64,6 @@ impl Run {
             json = inner.take();
             check_schema(&json)?;
         }
-        // Its verdicts hold whatever has become of the kernels since.
         migrate_kernels(&mut json);
         let has_questions = json.get("questions").is_some();
         let mut run = RunFile::deserialize(json).map_err(no_run)?;

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::{EMULATED, Session};
-use crate::backend::{Job, StepJob};
-use crate::device::Kernel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::experiment::{NEVER_SETTLED, Part, Task, Trial};
 use crate::gate::floors::{Floors, Limit};
 use crate::gate::run::Rules;
 use crate::gate::units::{has_unit, units_by_speed};
 use crate::gate::{Answer, Case, CaseResult, Verdict};
-use crate::model::{CalibratedKernel, Calibration, Point};
+use crate::kernel::{Job, Kernel, StepJob};
+use crate::model::Point;
 use crate::network::StepOperator;
 use crate::op::{Family, Workload};
+use crate::profile::{CalibratedKernel, Calibration};
 use crate::units::{Bytes, Seconds};
 
 /// All of a case's calls of one workload, whose output is right.

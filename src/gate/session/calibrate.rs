@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::Session;
-use crate::device::{Kernel, Unit};
+use crate::device::Unit;
 use crate::error::{Error, Result};
 use crate::gate::evidence::remedy;
 use crate::gate::experiment::{NEVER_SETTLED, Protocol, Variant};
-use crate::model::{CalibratedKernel, Design, DesignSetting, Prices};
+use crate::kernel::Kernel;
+use crate::model::{DesignSetting, Prices};
 use crate::op::{Family, Workload};
+use crate::profile::CalibratedKernel;
 use crate::units::Bytes;
 
 /// No calibration shape takes more than this share of the device's memory, or more than this.
@@ -48,7 +50,7 @@ impl Session<'_> {
                     (self.state.memory_bytes.get() / SHARE_OF_MEMORY).min(MOST_SHAPE_BYTES),
                 );
                 let mut design =
-                    Design::new(kernel, DesignSetting { kernels, prices, most_bytes, tested });
+                    kernel.design(kernels, DesignSetting { prices, most_bytes, tested });
                 shapes = design.first_shapes();
                 variant.design = Some(design);
             }

@@ -10,11 +10,11 @@ use super::baseline::{FamilyDrift, Reviewed, RoofDrift, is_steady};
 use super::experiment::{Experiment, HostJobs, Protocol, Recording, Sampler};
 use super::health::RoofHealth;
 use super::run::Rules;
-use crate::backend::Backend;
-use crate::device::{Datasheet, DeviceState, Kernel};
+use crate::device::{Datasheet, DeviceState};
 use crate::error::Result;
-use crate::model::Calibration;
+use crate::kernel::{Backend, Kernel};
 use crate::op::{Family, Workload};
+use crate::profile::Calibration;
 
 pub(super) const EMULATED: &str = "an emulator's times mean nothing";
 

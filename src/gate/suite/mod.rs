@@ -14,7 +14,7 @@ use super::subject::{Budget, Subject};
 use crate::device::DeviceSize;
 use crate::error::{Error, Result};
 use crate::file;
-use crate::op::Workload;
+use crate::op::{Family, Workload};
 
 const SCHEMA: u32 = 1;
 const DEFAULT: &str = include_str!("../../../fixtures/suites/default.yaml");
@@ -86,6 +86,9 @@ impl Suite {
         let mut entries = Vec::new();
         for text in texts {
             entries.extend(file::parse_yaml::<SuiteFile>(text, "embedded suite")?.entries(folder)?);
+        }
+        if texts[0] == DEFAULT {
+            entries.extend(examples_of_unlisted(&entries)?);
         }
         Ok(Self { entries, origin: Origin::Embedded })
     }
@@ -196,5 +199,34 @@ fn refuse_empty<T>(key: &str, list: Option<&[T]>) -> Result<()> {
     match list {
         Some([]) => Err(Error::input(format!("`{key}` is empty, so nothing would be checked"))),
         _ => Ok(()),
+    }
+}
+
+/// An operator or a format is under the gate as soon as it has a kernel, before the suite lists it.
+fn examples_of_unlisted(entries: &[Entry]) -> Result<Vec<Entry>> {
+    let is_listed = |family: &Family| {
+        let is_of_it = |entry: &Entry| matches!(&entry.subject, Subject::Workload(one) if one.family() == *family);
+        entries.iter().any(is_of_it)
+    };
+    let example = |family: Family| {
+        let text = family.op.example().replace("$batch", "64").replace("$context", "2048");
+        Ok(Entry::of(format!("{text},format={}", family.format).parse()?, None))
+    };
+    Family::runnable().filter(|family| !is_listed(family)).map(example).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_family_that_is_not_listed_gets_an_example() {
+        let listed = Entry::of("add:n=8,format=f16".parse().unwrap(), None);
+        let added =
+            Suite { entries: examples_of_unlisted(&[listed]).unwrap(), origin: Origin::List };
+        let families =
+            Vec::from_iter(added.workloads(DeviceSize::Cpu).iter().map(Workload::family));
+        let others = Family::runnable().filter(|family| family.to_string() != "add in f16");
+        assert_eq!(families, Vec::from_iter(others));
     }
 }

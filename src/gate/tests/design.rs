@@ -4,11 +4,11 @@ use rstest::rstest;
 
 use super::simulated::{Board, Simulated};
 use super::*;
-use crate::backend::Backend;
 use crate::device::DeviceSize;
 use crate::format::Format;
 use crate::gate::floors::{Floors, Limit};
-use crate::model::{Design, DesignSetting, Prices};
+use crate::kernel::Backend;
+use crate::model::{DesignSetting, Prices};
 use crate::op::{Family, Op};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond};
 
@@ -18,11 +18,10 @@ fn every_cpu_variant_has_twice_as_many_shapes_as_costs_and_some_on_each_side_of_
     let families = Vec::from_iter(Op::ALL.iter().map(|op| Family::new(*op, Format::F32)));
     let kernels = Device::Cpu.open(Some(1)).unwrap().kernels(&families).unwrap();
     let prices = Prices::new(FlopsPerSecond::new(1e11), BytesPerSecond::new(2e10));
-    let setting =
-        DesignSetting { kernels: &kernels, prices, most_bytes: Bytes::new(1 << 28), tested: &[] };
+    let setting = DesignSetting { prices, most_bytes: Bytes::new(1 << 28), tested: &[] };
     let mut cache_terms = 0;
     for kernel in &kernels {
-        let shapes = Design::new(kernel, setting).first_shapes();
+        let shapes = kernel.design(&kernels, setting).first_shapes();
         let terms = &shapes[0].1.terms;
         assert!(shapes.len() >= 2 * (terms.len() + 1), "{kernel:?}");
         for (index, _) in terms.iter().enumerate().filter(|(_, term)| term.name.contains("_past_l"))

@@ -11,8 +11,8 @@ use super::*;
 use crate::device::{DeviceSize, Level};
 use crate::error::ErrorKind;
 use crate::gate::{Outcome, Suite, Verdict};
-use crate::model::Profile;
 use crate::op::Family;
+use crate::profile::Profile;
 use crate::timing::Disturbance;
 
 fn load<T>(text: &str, load: impl Fn(&Path) -> Result<T>) -> Result<T> {

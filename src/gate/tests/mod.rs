@@ -15,12 +15,11 @@ mod simulated;
 mod steps;
 mod views;
 
-use scripted::{Moment, Scripted};
-
 use super::subject::Subject;
 use super::{Baseline, Case, CaseResult, Gate, Run};
-use crate::backend::Device;
 use crate::error::Result;
+use crate::kernel::Device;
+use scripted::{Moment, Scripted};
 
 /// 264,192 bytes: 335.24 us on the scripted device, whose roof allows 264.192 us.
 const LARGE: &str = "gemv:n=256,k=256";

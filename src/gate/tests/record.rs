@@ -6,7 +6,7 @@ use approx::assert_relative_eq;
 use serde_json::json;
 
 use super::*;
-use crate::sweep::{Bottleneck, PrecisionSweep};
+use crate::gate::sweep::{Bottleneck, PrecisionSweep};
 
 #[test]
 fn the_json_has_the_promised_keys_and_reads_back() {

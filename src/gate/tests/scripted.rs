@@ -5,11 +5,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::backend::{Backend, Job, Request};
-use crate::device::schedule::{Schedule, scripted::ScriptedSchedule};
-use crate::device::{Access, DeviceSize, DeviceState, Kernel, Level, Probe, Target, Unit};
+use crate::device::{Access, DeviceSize, DeviceState, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::format::{Tensor, quantise_activations};
+use crate::kernel::tests::scripted::ScriptedSchedule;
+use crate::kernel::{Backend, Job, Kernel, Request, Schedule};
 use crate::op::{Family, Op, Workload};
 use crate::timing::{Disturbance, Sample};
 use crate::units::{Bytes, Flops, Seconds};

@@ -1,8 +1,8 @@
 //! Seeded shapes from all over a variant's range, from which its calibration shapes are chosen.
 
-use crate::device::{Basis, Kernel};
+use crate::model::term::{Basis, Costs};
 use crate::model::{Parameters, Point, Prices};
-use crate::op::{Sizes, Workload};
+use crate::op::{Family, Sizes, Workload};
 
 const CANDIDATES: usize = 240;
 /// Enough to calibrate on. A variant that is selected for fewer is given shapes that it merely can run.
@@ -16,24 +16,27 @@ const MOST_SHORT: usize = CANDIDATES / 8;
 /// The weights and outputs of the largest layers.
 const MOST_BYTES: u64 = 4 << 30;
 
-pub(super) fn draw(kernel: &Kernel, kernels: &[Kernel], prices: &Prices) -> Vec<(Workload, Point)> {
-    let own = Vec::from_iter(kernels.iter().filter(|one| one.family == kernel.family));
-    let is_selected =
-        |workload: &Workload| Kernel::select(own.iter().copied(), workload) == Some(kernel);
+pub(super) fn draw(
+    family: Family,
+    kernel: &dyn Costs,
+    is_selected: &dyn Fn(&Workload) -> bool,
+    prices: &Prices,
+) -> Vec<(Workload, Point)> {
     let mut drawn = Vec::new();
-    draw_where(&mut drawn, CANDIDATES, kernel, prices, is_selected);
-    draw_where(&mut drawn, FEWEST_CANDIDATES, kernel, prices, |_| true);
+    draw_where(&mut drawn, CANDIDATES, family, kernel, prices, is_selected);
+    draw_where(&mut drawn, FEWEST_CANDIDATES, family, kernel, prices, |_| true);
     drawn
 }
 
 fn draw_where(
     drawn: &mut Vec<(Workload, Point)>,
     count: usize,
-    kernel: &Kernel,
+    family: Family,
+    kernel: &dyn Costs,
     prices: &Prices,
     is_wanted: impl Fn(&Workload) -> bool,
 ) {
-    let (family, mut sizes, mut short) = (kernel.family, Sizes::seeded(), 0);
+    let (mut sizes, mut short) = (Sizes::seeded(), 0);
     for _ in 0..MOST_DRAWS {
         if drawn.len() >= count {
             return;

@@ -7,9 +7,9 @@
 mod candidates;
 
 use super::regression::Belief;
+use super::term::{Basis, Costs};
 use super::{Parameters, Point, Prices};
-use crate::device::{Basis, Kernel};
-use crate::op::Workload;
+use crate::op::{Family, Workload};
 use crate::units::Bytes;
 
 /// The share by which a calibration shape usually misses the cost model's trend.
@@ -27,8 +27,6 @@ const LONGEST_TIMED_S: f64 = 3e-3;
 /// What the choice depends on, besides the kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Setting<'a> {
-    /// All of the device's kernels, of which the one for a shape is selected.
-    pub kernels: &'a [Kernel],
     pub prices: Prices,
     pub most_bytes: Bytes,
     /// Only so that none of them is taken.
@@ -51,9 +49,15 @@ struct Candidate {
 }
 
 impl Design {
-    pub(crate) fn new(kernel: &Kernel, setting: Setting) -> Self {
+    /// `is_selected` says whether this variant is the one that runs a workload.
+    pub(crate) fn new(
+        family: Family,
+        kernel: &dyn Costs,
+        is_selected: &dyn Fn(&Workload) -> bool,
+        setting: Setting,
+    ) -> Self {
         let prices = setting.prices.rounded();
-        let drawn = candidates::draw(kernel, setting.kernels, &prices);
+        let drawn = candidates::draw(family, kernel, is_selected, &prices);
         let start = Parameters::at_roofs(drawn.first().map_or(&[], |one| &one.1.terms), &prices);
         let mut times_s = Vec::from_iter(drawn.iter().map(|one| start.time(&one.1.terms).get()));
         times_s.sort_by(f64::total_cmp);

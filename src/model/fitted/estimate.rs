@@ -1,7 +1,7 @@
 //! What a fitted profile says of one workload, and when it should not be believed.
 
 use super::Predictor;
-use crate::device::{Fitted, FittedFamily, FittedShape};
+use super::stored::{Fitted, FittedFamily, FittedShape};
 use crate::error::{Error, Result};
 use crate::model::Estimate;
 use crate::op::{Family, Matmul, Shape, Workload};
@@ -20,7 +20,7 @@ pub(crate) fn stand_in(workload: &Workload) -> Option<Workload> {
 }
 
 impl Fitted {
-    pub(in crate::model) fn estimate(&self, workload: &Workload) -> Result<Estimate> {
+    pub(crate) fn estimate(&self, workload: &Workload) -> Result<Estimate> {
         let spec = &self.datasheet.0;
         let bound = spec.estimate(workload);
         let mut names = [Some(workload.clone()), stand_in(workload)].into_iter().flatten();

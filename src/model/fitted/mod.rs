@@ -1,14 +1,20 @@
 //! Predicts other people's kernels from their timings.
 
 mod estimate;
+mod stored;
+mod terms;
 
 use std::collections::BTreeMap;
 
 use super::{CostModel, Parameters, Point, Prices, Regression};
-use crate::device::{FittedFamily, FittedShape, Machine, Spec, position};
+use crate::device::Spec;
 use crate::op::Workload;
 use crate::units::Seconds;
+use terms::LibraryTerms;
+
 pub(crate) use estimate::stand_in;
+pub(crate) use stored::{Fitted, FittedFamily, FittedShape};
+pub(crate) use terms::position;
 
 /// The share by which a library's time usually misses the trend, as it changes kernels unseen.
 const SCATTER: f64 = 0.1;
@@ -20,9 +26,9 @@ pub(crate) fn fit_family(
     shapes: &[(&Workload, Seconds)],
     most: usize,
 ) -> Option<FittedFamily> {
-    let (first, machine) = (shapes.first()?.0, Machine::of(spec));
+    let (first, library) = (shapes.first()?.0, LibraryTerms::of(spec));
     let fitted = &shapes[..most.clamp(1, shapes.len())];
-    let points = Vec::from_iter(fitted.iter().map(|(one, _)| Point::new(machine.terms(one), one)));
+    let points = Vec::from_iter(fitted.iter().map(|(one, _)| Point::new(library.terms(one), one)));
     let rows = Vec::from_iter(points.iter().zip(fitted.iter().map(|shape| shape.1)));
     let prices = Prices::new(spec.estimate(first).peak(), spec.bandwidth());
     let start = Parameters::at_roofs(&points[0].terms, &prices);
@@ -53,22 +59,22 @@ fn range<'a>(workloads: impl Iterator<Item = &'a Workload>) -> BTreeMap<String, 
 
 /// A fitted family, made ready to predict many workloads.
 pub(crate) struct Predictor {
-    machine: Machine,
+    library: LibraryTerms,
     model: CostModel,
 }
 
 impl Predictor {
     pub(crate) fn new(spec: &Spec, family: &FittedFamily) -> Self {
-        let machine = Machine::of(spec);
-        let terms = family.shapes.iter().take(1).flat_map(|shape| machine.terms(&shape.workload));
+        let library = LibraryTerms::of(spec);
+        let terms = family.shapes.iter().take(1).flat_map(|shape| library.terms(&shape.workload));
         let parameters =
             Parameters::named(&Vec::from_iter(terms), &family.seconds_per, family.overlap);
         let shapes = family.shapes.iter().map(|shape| (position(&shape.workload), shape.weight));
-        Self { machine, model: CostModel::new(parameters, shapes.collect()) }
+        Self { library, model: CostModel::new(parameters, shapes.collect()) }
     }
 
     /// `workload` is of the family.
     pub(crate) fn time(&self, workload: &Workload) -> Seconds {
-        self.model.time(&Point::new(self.machine.terms(workload), workload))
+        self.model.time(&Point::new(self.library.terms(workload), workload))
     }
 }

@@ -10,8 +10,8 @@ mod robust;
 
 use self::cholesky::Cholesky;
 use self::correction::{Correction, NOISE, likeness};
-use super::Parameters;
-use crate::device::{Term, position};
+use super::term::Term;
+use super::{Parameters, position};
 use crate::op::Workload;
 use crate::units::Seconds;
 
@@ -131,7 +131,7 @@ impl<'a> Belief<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::Basis;
+    use crate::model::term::Basis;
     use approx::{assert_abs_diff_eq, assert_relative_eq};
 
     fn point(bytes: f64, flops: f64) -> Point {

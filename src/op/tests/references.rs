@@ -21,7 +21,7 @@ fn reference(text: &str, values: &[&[f32]]) -> Vec<f64> {
     rows.map(|expected| expected.value).collect()
 }
 
-/// Attention, convolutions, rmsnorm and the activations. `references.py` writes the file.
+/// Attention, convolutions, rmsnorm and the activations. tests/oracles/references.py writes the file.
 #[test]
 fn references_match_torch() {
     let lines = include_str!("../../../fixtures/oracles/references.jsonl").lines().skip(1);

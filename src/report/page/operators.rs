@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::format::Format;
-use crate::model::{Estimate, Limit};
+use crate::model::Limit;
 use crate::network::{KindShare, Step, StepEstimate, StepOperator};
 use crate::op::Workload;
 use crate::report::network::title;
@@ -87,7 +87,8 @@ impl Operators {
         }
     }
 
-    pub(crate) fn of_workload(workload: &Workload, estimate: &Estimate) -> Self {
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_workload(workload: &Workload, estimate: &crate::model::Estimate) -> Self {
         let (flops, bytes) = (workload.cost().flops(), workload.cost().bytes());
         let (bound_s, predicted_s) = (Some(estimate.bound()), estimate.predicted());
         let row = Row {
@@ -117,6 +118,7 @@ impl Operators {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn without_notes_of(mut self, words: &str) -> Self {
         self.notes.retain(|note| !note.contains(words));
         self

@@ -9,8 +9,8 @@ use super::Page;
 use crate::error::{Error, Result};
 use crate::file;
 use crate::gate::Run;
+use crate::gate::sweep::{PrecisionSweep, SparsitySweep};
 use crate::op::Op;
-use crate::sweep::{PrecisionSweep, SparsitySweep};
 
 /// The keys that only a sweep has. Its rows are made anew from its run, which is validated.
 #[derive(Deserialize)]

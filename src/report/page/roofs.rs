@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::device::{Access, DeviceState, Level, MeasuredRoofs, Spec, Unit};
 use crate::error::Result;
-use crate::model::Profile;
+use crate::profile::Profile;
 use crate::report::cells::on_threads;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
@@ -69,6 +69,7 @@ impl Roofs {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

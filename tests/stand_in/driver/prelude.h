@@ -24,7 +24,7 @@ INLINE u32 thread_index() { return stand_in::here.thread; }
 INLINE u32 block_index() { return stand_in::here.block; }
 INLINE u32 block_threads() { return stand_in::here.block_threads; }
 INLINE void block_sync() { stand_in::barrier(); }
-INLINE void warp_sync() { stand_in::with_warp(stand_in::meet, {}); }
+INLINE void warp_sync() { stand_in::with_warp(stand_in::warp_barrier, {}); }
 INLINE Chunk* shared_memory() { return (Chunk*)stand_in::here.shared; }
 
 INLINE float from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }

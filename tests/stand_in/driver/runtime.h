@@ -53,7 +53,7 @@ void with_warp(WarpInstruction* instruction, Operands own);
 
 // warp.cpp
 
-WarpInstruction meet, shuffle_xor, ldmatrix_x4, ldmatrix_x4_trans, mma_f16, mma_bf16, mma_tf32, mma_i8;
+WarpInstruction warp_barrier, shuffle_xor, ldmatrix_x4, ldmatrix_x4_trans, mma_f16, mma_bf16, mma_tf32, mma_i8;
 WarpInstruction wmma_load_f16, wmma_load_i8, wmma_f16, wmma_i8, wmma_store;
 
 }  // namespace stand_in

@@ -146,7 +146,7 @@ void wmma(const Operands* lanes) {
 
 }  // namespace
 
-void meet(const Operands*) {}
+void warp_barrier(const Operands*) {}
 
 void shuffle_xor(const Operands* lanes) {
     for (u32 lane = 0; lane < LANES; lane++) {

@@ -6,10 +6,10 @@ use super::{FloatTable, Isa, TRANSPOSE_BYTES};
 
 /// `ONE_ROW` has the tile of a GEMV. Zen 3 reads four distant streams from DRAM a third faster than one.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::backend::cpu) struct Avx2<const ONE_ROW: bool = false>(());
+pub(crate) struct Avx2<const ONE_ROW: bool = false>(());
 
 impl Avx2 {
-    pub(super) fn detect() -> Option<Self> {
+    pub(crate) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c");
@@ -142,12 +142,12 @@ impl<const ONE_ROW: bool> Isa for Avx2<ONE_ROW> {
             }
             // Pairs of products saturate at 16 bits, as 255 x 127 x 2 would. With the weight's sign
             // moved to x they reach 128 x 127 x 2, which fits, and x is never -128.
-            fn dot_bytes(self, sums: __m256i, w: __m256i, x: __m256i) -> __m256i {
-                self.dot_nibbles(sums, _mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
+            fn dot_bytes(self, accumulators: __m256i, w: __m256i, x: __m256i) -> __m256i {
+                self.dot_nibbles(accumulators, _mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
             }
-            fn dot_nibbles(self, sums: __m256i, w: __m256i, x: __m256i) -> __m256i {
+            fn dot_nibbles(self, accumulators: __m256i, w: __m256i, x: __m256i) -> __m256i {
                 let pairs = _mm256_maddubs_epi16(w, x);
-                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                _mm256_add_epi32(accumulators, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
             }
         }
         memory {

@@ -6,9 +6,9 @@ use super::{FloatTable, Isa};
 
 /// `ONE_ROW` has the tile of a GEMV on Zen 4 and Skylake, which read four distant streams faster than one.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::backend::cpu) struct Avx512<const ONE_ROW: bool = false> {
+pub(crate) struct Avx512<const ONE_ROW: bool = false> {
     core: Core,
-    pub(super) has_vnni: bool,
+    pub(crate) has_vnni: bool,
 }
 
 /// The kinds of core that want their memory read in different ways.
@@ -37,7 +37,7 @@ impl Core {
 }
 
 impl Avx512 {
-    pub(super) fn detect() -> Option<Self> {
+    pub(crate) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl");
@@ -175,8 +175,8 @@ impl<const ONE_ROW: bool> Isa for Avx512<ONE_ROW> {
             fn high_nibbles(self, a: __m512i) -> __m512i {
                 self.low_nibbles(_mm512_srli_epi16::<4>(a))
             }
-            fn dot_bytes(self, sums: __m512i, w: __m512i, x: __m512i) -> __m512i {
-                _mm512_dpbusd_epi32(sums, w, x)
+            fn dot_bytes(self, accumulators: __m512i, w: __m512i, x: __m512i) -> __m512i {
+                _mm512_dpbusd_epi32(accumulators, w, x)
             }
         }
         memory {

@@ -33,17 +33,17 @@ mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
-mod select;
+pub(crate) mod select;
 
 #[cfg(target_arch = "x86_64")]
-pub(super) use select::is_intel;
-pub(super) use select::{InstructionSet, WithIsa};
+pub(crate) use select::is_intel;
+pub(crate) use select::{InstructionSet, WithIsa};
 
 /// The unit in which memory moves, and the widest vector.
-pub(super) const LINE_BYTES: usize = 64;
+pub(crate) const LINE_BYTES: usize = 64;
 
 /// Sixteen floats for nibbles to index, in the two forms that instruction sets look them up in.
-pub(super) struct FloatTable {
+pub(crate) struct FloatTable {
     values: [f32; 16],
     /// The first byte of every value, then the second, and so on.
     #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
@@ -70,7 +70,7 @@ const TRANSPOSE_BYTES: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7,
 ///
 /// Loads and stores move one whole vector's elements, which the pointer must cover. They need no
 /// alignment, except that a `STREAM` store, which bypasses the caches, is aligned to its size.
-pub(super) trait Isa: Copy + Send + Sync + 'static {
+pub(crate) trait Isa: Copy + Send + Sync + 'static {
     /// `LANES` values in f32.
     type Floats: Copy;
     /// `LANES` 32-bit words: each an i32, or four bytes.
@@ -157,13 +157,13 @@ pub(super) trait Isa: Copy + Send + Sync + 'static {
     fn look_up_bytes(self, table: &[u8; 16], indices: Self::Words) -> Self::Words;
     fn low_nibbles(self, a: Self::Words) -> Self::Words;
     fn high_nibbles(self, a: Self::Words) -> Self::Words;
-    /// Adds to each word of `sums` the four products of its bytes in `w` and in `x`, exactly.
+    /// Adds to each word of `accumulators` the four products of its bytes in `w` and in `x`, exactly.
     /// Those of `w` are any i8 plus `BYTE_BIAS`; those of `x` are from -127 to 127.
-    fn dot_bytes(self, sums: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words;
+    fn dot_bytes(self, accumulators: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words;
     /// The same where the bytes of `w` are from 0 to 127, without a bias.
     #[inline(always)]
-    fn dot_nibbles(self, sums: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words {
-        self.dot_bytes(sums, w, x)
+    fn dot_nibbles(self, accumulators: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words {
+        self.dot_bytes(accumulators, w, x)
     }
 
     unsafe fn load_words(self, from: *const u8) -> Self::Words;

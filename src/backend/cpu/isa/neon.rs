@@ -8,10 +8,10 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use super::{FloatTable, Isa, TRANSPOSE_BYTES};
 
 #[derive(Debug, Clone, Copy)]
-pub(in crate::backend::cpu) struct Neon<const DOT: bool>(());
+pub(crate) struct Neon<const DOT: bool>(());
 
 impl<const DOT: bool> Neon<DOT> {
-    pub(super) fn detect() -> Option<Self> {
+    pub(crate) fn detect() -> Option<Self> {
         let has_dot = is_aarch64_feature_detected!("dotprod");
         (is_aarch64_feature_detected!("neon") && (has_dot || !DOT)).then_some(Self(()))
     }
@@ -20,16 +20,16 @@ impl<const DOT: bool> Neon<DOT> {
 /// `vdotq_s32`, which is not stable.
 #[inline]
 #[target_feature(enable = "neon,dotprod")]
-fn signed_dot(mut sums: int32x4_t, w: int32x4_t, x: int32x4_t) -> int32x4_t {
+fn signed_dot(mut accumulators: int32x4_t, w: int32x4_t, x: int32x4_t) -> int32x4_t {
     // SAFETY: it touches only the registers that it names.
     unsafe {
         asm!(
             "sdot {:v}.4s, {:v}.16b, {:v}.16b",
-            inout(vreg) sums, in(vreg) w, in(vreg) x,
+            inout(vreg) accumulators, in(vreg) w, in(vreg) x,
             options(pure, nomem, nostack, preserves_flags),
         );
     }
-    sums
+    accumulators
 }
 
 type Floats = float32x4_t;
@@ -122,14 +122,14 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             fn high_nibbles(self, a: Words) -> Words {
                 vreinterpretq_s32_u8(vshrq_n_u8::<4>(vreinterpretq_u8_s32(a)))
             }
-            fn dot_bytes(self, sums: Words, w: Words, x: Words) -> Words {
+            fn dot_bytes(self, accumulators: Words, w: Words, x: Words) -> Words {
                 if DOT {
-                    return signed_dot(sums, w, x);
+                    return signed_dot(accumulators, w, x);
                 }
                 // A pair of products reaches 128 x 127 x 2, which fits in 16 bits.
                 let (w, x) = (vreinterpretq_s8_s32(w), vreinterpretq_s8_s32(x));
                 let low = vmull_s8(vget_low_s8(w), vget_low_s8(x));
-                vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(w, x)))
+                vpadalq_s16(accumulators, vpaddq_s16(low, vmull_high_s8(w, x)))
             }
         }
         memory {

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use super::{FloatTable, Isa};
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Portable;
+pub(crate) struct Portable;
 
 type Floats = [f32; 4];
 type Words = [i32; 4];
@@ -83,9 +83,9 @@ impl Isa for Portable {
         fn words_to_floats(a: Words) -> Floats = |i| a[i] as f32;
         fn low_nibbles(a: Words) -> Words = |i| a[i] & 0x0f0f_0f0f;
         fn high_nibbles(a: Words) -> Words = |i| a[i] >> 4 & 0x0f0f_0f0f;
-        fn dot_bytes(sums: Words, w: Words, x: Words) -> Words = |i| {
+        fn dot_bytes(accumulators: Words, w: Words, x: Words) -> Words = |i| {
             let product = |up: i32| (w[i] << up >> 24) * (x[i] << up >> 24);
-            sums[i] + (product(0) + product(8)) + (product(16) + product(24))
+            accumulators[i] + (product(0) + product(8)) + (product(16) + product(24))
         };
     }
 

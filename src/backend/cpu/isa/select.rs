@@ -12,7 +12,7 @@ const CHOICE_VARIABLE: &str = "ROOFTEST_CPU_ISA";
 
 /// An instruction set that this processor has: each variant holds its token.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::backend::cpu) enum InstructionSet {
+pub(crate) enum InstructionSet {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
@@ -28,7 +28,7 @@ pub(in crate::backend::cpu) enum InstructionSet {
 }
 
 /// A function that is generic over the token.
-pub(in crate::backend::cpu) trait WithIsa {
+pub(crate) trait WithIsa {
     type Output;
 
     fn call<I: Isa>(self, isa: I) -> Self::Output;
@@ -114,7 +114,7 @@ impl InstructionSet {
     }
 }
 
-pub(in crate::backend::cpu) fn is_intel() -> bool {
+pub(crate) fn is_intel() -> bool {
     #[cfg(target_arch = "x86_64")]
     return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu";
     #[cfg(not(target_arch = "x86_64"))]

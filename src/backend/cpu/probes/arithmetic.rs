@@ -8,7 +8,7 @@ use std::array::from_fn;
 use std::hint::black_box;
 
 use super::super::isa::InstructionSet;
-use super::super::program::{Needs, Operands, Program};
+use super::super::program::{CpuProgram, Needs, Operands};
 use crate::device::Unit;
 
 /// The vector operations in one call: 0.3 to 0.7 ms at one or two a cycle.
@@ -52,7 +52,7 @@ impl Arithmetic {
     }
 }
 
-impl Program for Arithmetic {
+impl CpuProgram for Arithmetic {
     fn needs(&self) -> Needs {
         Needs::default()
     }
@@ -72,17 +72,17 @@ macro_rules! chains {
         fn $name() {
             const { assert!(OPERATIONS.is_multiple_of($count)) };
             let $a = black_box($factor);
-            let mut sums = [$start; $count];
-            for sum in &mut sums {
+            let mut accumulators = [$start; $count];
+            for sum in &mut accumulators {
                 *sum = black_box(*sum);
             }
             for _ in 0..black_box(OPERATIONS / $count) {
-                for slot in &mut sums {
+                for slot in &mut accumulators {
                     let $sum = *slot;
                     *slot = $step;
                 }
             }
-            for sum in sums {
+            for sum in accumulators {
                 black_box(sum);
             }
         }

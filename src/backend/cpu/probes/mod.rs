@@ -6,7 +6,7 @@ mod arithmetic;
 mod bandwidth;
 
 use super::isa::{InstructionSet, LINE_BYTES};
-use super::program::{Needs, Operands, Program};
+use super::program::{CpuProgram, Needs, Operands};
 use crate::device::{Access, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Flops};
@@ -17,7 +17,7 @@ use bandwidth::{BLOCK_BYTES, Loop};
 const DRAM_CALL_BYTES: usize = 12 << 20;
 const CACHE_CALL_BYTES: usize = 48 << 20;
 
-pub(super) struct Probes {
+pub(crate) struct Probes {
     set: InstructionSet,
     threads: usize,
     cache_bytes: Vec<usize>,
@@ -33,14 +33,14 @@ impl Probes {
         self.all().into_iter().map(|(probe, _)| probe).collect()
     }
 
-    pub fn program(&self, probe: &Probe) -> Result<Box<dyn Program>> {
+    pub fn program(&self, probe: &Probe) -> Result<Box<dyn CpuProgram>> {
         let found = self.all().into_iter().find(|(own, _)| own == probe);
         let missing = || Error::device(format!("the CPU has no probe {probe:?}"));
         found.map(|(_, program)| program).ok_or_else(missing)
     }
 
-    fn all(&self) -> Vec<(Probe, Box<dyn Program>)> {
-        let mut all: Vec<(Probe, Box<dyn Program>)> = Vec::new();
+    fn all(&self) -> Vec<(Probe, Box<dyn CpuProgram>)> {
+        let mut all: Vec<(Probe, Box<dyn CpuProgram>)> = Vec::new();
         for (level, thread_bytes) in self.levels() {
             for access in [Access::Read, Access::Copy, Access::Triad] {
                 let loops = bandwidth::loops(self.set, access, level == Level::Dram);
@@ -98,7 +98,7 @@ impl Probes {
 }
 
 /// Reads the whole blocks of `data`, which starts on a cache line, as a probe of main memory does.
-pub(super) fn read_once(set: InstructionSet, data: &mut [u8]) {
+pub(crate) fn read_once(set: InstructionSet, data: &mut [u8]) {
     assert!(data.as_ptr().addr().is_multiple_of(LINE_BYTES));
     let (start, bytes) = (data.as_mut_ptr(), data.len() / BLOCK_BYTES * BLOCK_BYTES);
     // SAFETY: a read uses only its first array, and the processor has this set.
@@ -123,7 +123,7 @@ struct Stream {
     body: Loop,
 }
 
-impl Program for Stream {
+impl CpuProgram for Stream {
     fn needs(&self) -> Needs {
         let arrays = arrays(self.access);
         if self.level != Level::Dram {
@@ -152,7 +152,7 @@ impl Program for Stream {
 
 struct Empty;
 
-impl Program for Empty {
+impl CpuProgram for Empty {
     fn needs(&self) -> Needs {
         Needs::default()
     }

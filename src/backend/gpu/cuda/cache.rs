@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs, thread};
 
 use super::nvrtc::Compiler;
-use crate::backend::gpu::program::{Program, source_digest};
+use crate::backend::gpu::program::{GpuProgram, source_digest};
 use crate::backend::host_memory;
 use crate::error::Result;
 use crate::file::write_whole;
@@ -16,9 +16,9 @@ use crate::file::write_whole;
 const BYTES_PER_COMPILER: u64 = 400 << 20;
 
 /// The image of each program, in order.
-pub(super) fn images(compiler: &Compiler, programs: &[&Program]) -> Result<Vec<Vec<u8>>> {
+pub(super) fn images(compiler: &Compiler, programs: &[&GpuProgram]) -> Result<Vec<Vec<u8>>> {
     let folder = folder();
-    let image = |program: &Program| {
+    let image = |program: &GpuProgram| {
         let key = format!("{compiler} {:x}\n{}", source_digest(), compiler.source(program));
         let name = format!("{}-{:016x}", program.entry, digest(key.as_bytes()));
         cached(folder.as_ref().map(|folder| folder.join(name)).as_deref(), || {

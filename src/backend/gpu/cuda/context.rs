@@ -82,7 +82,7 @@ impl Drop for Context {
 }
 
 /// A handle that the driver must be told to free.
-pub(super) struct Owned<Handle: Copy> {
+pub(crate) struct Owned<Handle: Copy> {
     pub handle: Handle,
     context: Rc<Context>,
     free: unsafe fn(Handle) -> Result<(), DriverError>,

@@ -7,11 +7,11 @@ use libloading::Library;
 
 use super::driver::Buffer;
 use super::nvrtc::library_folders;
-use crate::backend::gpu::plan::index;
-use crate::device::schedule::gpu::{CHUNK_BYTES, row_chunks};
+use crate::backend::gpu::dispatch::index;
+use crate::backend::gpu::driver::BlasCall;
+use crate::backend::gpu::layout::{CHUNK_BYTES, row_chunks};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::op::{Shape, Workload};
 
 type Handle = *mut c_void;
 type Status = c_int;
@@ -91,19 +91,15 @@ impl Cublas {
         format!("cuBLAS {}.{}", self.version / scale, self.version % scale / 100)
     }
 
-    /// A plain product of floats: no batch and no bias.
-    pub(super) fn runs(workload: &Workload) -> bool {
-        matches!(workload.shape(), Shape::Matmul(shape) if shape.batch == 1 && !shape.bias)
-            && workload.format() == workload.act()
-            && data_type(workload.format()).is_some()
+    pub(super) fn runs(shape: BlasCall) -> bool {
+        data_type(shape.format).is_some()
     }
 
-    /// Queues the product on the regions of our own kernel's plan: x, W and y.
-    pub(super) fn call(&self, workload: &Workload, places: &[(&Buffer, u64)]) -> Result<()> {
-        let format = workload.format();
-        let (Shape::Matmul(shape), Some(kind)) = (workload.shape(), data_type(format)) else {
-            return Err(Error::input(format!("cuBLAS has no match for {workload}")));
-        };
+    /// Queues the product on the regions of our own kernel's dispatch: x, W and y.
+    pub(super) fn call(&self, shape: BlasCall, places: &[(&Buffer, u64)]) -> Result<()> {
+        let format = shape.format;
+        let kind =
+            data_type(format).ok_or_else(|| Error::input(format!("cuBLAS has no {format}")))?;
         let int = |count| index(count).map(|count| count as c_int);
         let pitch = |cols| row_chunks(format, cols) * CHUNK_BYTES;
         let stride = |cols| int(pitch(cols) / format.row_code_bytes(1));
@@ -140,7 +136,9 @@ impl Cublas {
         };
         match status {
             0 => Ok(()),
-            _ => Err(Error::device(format!("cublasGemmEx failed on {workload} (status {status})"))),
+            _ => {
+                Err(Error::device(format!("cublasGemmEx failed on {m}x{n}x{k} (status {status})")))
+            }
         }
     }
 }

@@ -8,20 +8,22 @@ use std::path::Path;
 use std::rc::Rc;
 
 use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{self, CUresult};
 
 use super::context::{Context, Doing, Owned};
 use super::cublas::Cublas;
 use super::nvrtc::{Compiler, Nvrtc};
 use super::{cache, device_count, self_test};
-use crate::backend::gpu::driver::{Argument, Capabilities, Dialect, Driver, Geometry, Vitals};
-use crate::backend::gpu::program::{Program, source_digest};
+use crate::backend::gpu::driver::{
+    Argument, BlasCall, Capabilities, Dialect, Driver, Geometry, Vitals,
+};
+use crate::backend::gpu::machine::Machine;
+use crate::backend::gpu::program::{GpuProgram, source_digest};
 use crate::backend::host_memory;
 use crate::backend::jetson::Jetson;
-use crate::device::schedule::gpu::Machine;
 use crate::device::{DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
-use crate::op::Workload;
 use crate::units::{Bytes, Seconds};
 
 /// Runs the kernels of an older compute capability (72 for Xavier's) on a newer device.
@@ -32,7 +34,7 @@ const EMULATED_MARK: &str = "stand-in";
 /// No Jetson has this many multiprocessors, and a T4 has more.
 const LARGE_GPU_MULTIPROCESSORS: u32 = 32;
 
-pub(super) struct Cuda {
+pub(crate) struct Cuda {
     /// Loaded on first use. It stands first so that it is dropped while the context lives.
     cublas: OnceCell<Option<Cublas>>,
     context: Rc<Context>,
@@ -42,26 +44,26 @@ pub(super) struct Cuda {
     jetson: Option<Jetson>,
 }
 
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     memory: Owned<sys::CUdeviceptr>,
     bytes: u64,
 }
 
 impl Buffer {
     /// The address of `length` bytes from `offset`, which must lie inside the buffer.
-    pub(super) fn address(&self, offset: u64, length: u64) -> sys::CUdeviceptr {
+    pub(crate) fn address(&self, offset: u64, length: u64) -> sys::CUdeviceptr {
         assert!(offset + length <= self.bytes, "an access outside a device buffer");
         self.memory.handle + offset
     }
 }
 
-pub(super) struct Function {
+pub(crate) struct Function {
     handle: sys::CUfunction,
     _module: Owned<sys::CUmodule>,
 }
 
 impl Cuda {
-    pub(super) fn open(index: usize) -> Result<Self> {
+    pub(crate) fn open(index: usize) -> Result<Self> {
         let count = device_count()?;
         if index >= count {
             return Err(Error::unavailable(format!(
@@ -142,7 +144,7 @@ impl Cuda {
         self.cublas.get_or_init(Cublas::find).as_ref()
     }
 
-    fn load_image(&self, program: &Program, image: &[u8]) -> Result<Function> {
+    fn load_image(&self, program: &GpuProgram, image: &[u8]) -> Result<Function> {
         let action = format!("to load {}", program.entry);
         let entry = CString::new(program.entry.as_str()).map_err(Error::device)?;
         let shared_limit =
@@ -196,7 +198,7 @@ impl Driver for Cuda {
         })
     }
 
-    fn load(&self, programs: &[&Program]) -> Result<Vec<Function>> {
+    fn load(&self, programs: &[&GpuProgram]) -> Result<Vec<Function>> {
         let images = cache::images(&self.compiler, programs)?;
         self.context.enter()?;
         programs
@@ -281,7 +283,7 @@ impl Driver for Cuda {
             slots.iter_mut().map(|slot| std::ptr::from_mut(slot).cast()).collect();
         let Geometry { blocks, threads, shared_bytes } = geometry;
         self.context.enter()?;
-        // SAFETY: a plan gives each entry point the parameters that its source declares, and
+        // SAFETY: a dispatch gives each entry point the parameters that its source declares, and
         // regions as large as it reaches. Freeing a buffer waits for the kernels that use it.
         unsafe {
             result::launch_kernel(
@@ -296,14 +298,12 @@ impl Driver for Cuda {
         .doing("to launch")
     }
 
-    fn peer(&self, workload: &Workload) -> Option<String> {
-        Cublas::runs(workload).then(|| self.cublas())?.map(Cublas::name)
+    fn peer(&self, shape: BlasCall) -> Option<String> {
+        Cublas::runs(shape).then(|| self.cublas())?.map(Cublas::name)
     }
 
-    fn call_peer(&self, workload: &Workload, places: &[(&Buffer, u64)]) -> Result<()> {
-        self.cublas()
-            .ok_or_else(|| Error::device("cuBLAS is not installed"))?
-            .call(workload, places)
+    fn call_peer(&self, shape: BlasCall, places: &[(&Buffer, u64)]) -> Result<()> {
+        self.cublas().ok_or_else(|| Error::device("cuBLAS is not installed"))?.call(shape, places)
     }
 
     fn record(&self) -> Result<Self::Event> {

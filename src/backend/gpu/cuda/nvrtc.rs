@@ -9,7 +9,7 @@ use std::{env, fmt, fs, ptr};
 
 use libloading::Library;
 
-use crate::backend::gpu::program::{FILES, Program};
+use crate::backend::gpu::program::{GpuProgram, files};
 use crate::error::{Error, Result};
 
 /// The path of the NVRTC to use, in place of a search.
@@ -21,7 +21,7 @@ type Strings = *const *const c_char;
 type Status = c_int;
 
 /// The folders in which a toolkit's libraries may be; the empty one is the loader's own search.
-pub(super) fn library_folders() -> Vec<PathBuf> {
+pub(crate) fn library_folders() -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let mut installed = entries_starting_with(Path::new("/usr/local"), "cuda-");
     installed.reverse();
@@ -37,7 +37,7 @@ fn entries_starting_with(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
-pub(super) struct Nvrtc {
+pub(crate) struct Nvrtc {
     library: Library,
     /// NVRTC opens this by its bare name, which fails outside the loader's path unless it is
     /// loaded already.
@@ -47,7 +47,7 @@ pub(super) struct Nvrtc {
 
 impl Nvrtc {
     /// Prefers the driver's own major version, then older ones: a newer one's code may not load.
-    pub(super) fn find(driver_major: i32) -> Result<Self> {
+    pub(crate) fn find(driver_major: i32) -> Result<Self> {
         if let Some(path) = env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
             return Self::open(Path::new(&path)).map_err(|error| error.context(PATH_VARIABLE));
         }
@@ -63,7 +63,7 @@ impl Nvrtc {
         })
     }
 
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         // SAFETY: NVIDIA's libraries do nothing unsound when they are loaded.
         let load = |path: &Path| unsafe { Library::new(path) };
         let library = load(path).map_err(|error| {
@@ -96,7 +96,7 @@ impl Nvrtc {
     }
 
     /// The compute capabilities that it makes machine code for.
-    pub(super) fn targets(&self) -> Result<Vec<u32>> {
+    pub(crate) fn targets(&self) -> Result<Vec<u32>> {
         type Query = unsafe extern "C" fn(*mut c_int) -> Status;
         let mut count = 0;
         // SAFETY: the signatures are those of nvrtc.h, and the list is as long as it asks.
@@ -109,7 +109,7 @@ impl Nvrtc {
     }
 
     /// The `CUBIN` or `PTX` that comes of `source`, and the compiler's log.
-    pub(super) fn compile(
+    pub(crate) fn compile(
         &self,
         source: &str,
         options: &[String],
@@ -126,8 +126,8 @@ impl Nvrtc {
         type Compile = unsafe extern "C" fn(Handle, c_int, Strings) -> Status;
         type Destroy = unsafe extern "C" fn(*mut Handle) -> Status;
         let source = CString::new(source).map_err(Error::device)?;
-        let names = CStrings::new(FILES.iter().map(|file| file.0))?;
-        let texts = CStrings::new(FILES.iter().map(|file| file.1))?;
+        let names = CStrings::new(files().map(|file| file.0))?;
+        let texts = CStrings::new(files().map(|file| file.1))?;
         let options = CStrings::new(options.iter().map(String::as_str))?;
         let mut program = ptr::null_mut();
         // SAFETY: the signatures are those of nvrtc.h, every string outlives the program, and
@@ -204,7 +204,7 @@ impl CStrings {
 }
 
 /// NVRTC, aimed at one device.
-pub(super) struct Compiler {
+pub(crate) struct Compiler {
     nvrtc: Nvrtc,
     target: Target,
     level: u32,
@@ -224,7 +224,7 @@ fn target_for(capability: u32, supported: &[u32]) -> Option<Target> {
 }
 
 impl Compiler {
-    pub(super) fn new(nvrtc: Nvrtc, capability: u32, level_ceiling: Option<u32>) -> Result<Self> {
+    pub(crate) fn new(nvrtc: Nvrtc, capability: u32, level_ceiling: Option<u32>) -> Result<Self> {
         let (major, minor) = nvrtc.version;
         let target = target_for(capability, &nvrtc.targets()?).ok_or_else(|| {
             Error::device(format!("NVRTC {major}.{minor} no longer compiles for sm_{capability}: name an older one in {PATH_VARIABLE}"))
@@ -234,18 +234,18 @@ impl Compiler {
     }
 
     /// The compute capability whose instructions the programs use.
-    pub(super) fn level(&self) -> u32 {
+    pub(crate) fn level(&self) -> u32 {
         self.level
     }
 
-    pub(super) fn source(&self, program: &Program) -> String {
+    pub(crate) fn source(&self, program: &GpuProgram) -> String {
         program.source(PRELUDE, self.level)
     }
 
     /// The image and the compiler's log.
-    pub(super) fn compile(
+    pub(crate) fn compile(
         &self,
-        program: &Program,
+        program: &GpuProgram,
         more_options: &[&str],
     ) -> Result<(Vec<u8>, String)> {
         let (architecture, output) = match self.target {

@@ -6,7 +6,7 @@
 use half::{bf16, f16};
 
 use crate::backend::gpu::driver::{Argument, Driver, Geometry};
-use crate::backend::gpu::program::Program;
+use crate::backend::gpu::program::GpuProgram;
 use crate::error::{Error, Result};
 use crate::format::Codec;
 
@@ -23,8 +23,8 @@ const BF16S: usize = 3;
 const I8S: usize = 4;
 const TF32S: usize = 5;
 
-pub(super) fn program() -> Program {
-    Program::new("self_test", "cuda/self_test.cu")
+pub(crate) fn program() -> GpuProgram {
+    GpuProgram::new("self_test", "cuda/self_test.cu")
 }
 
 struct Tables([[u8; TABLE_BYTES]; 6]);
@@ -168,7 +168,7 @@ fn checks(t: &Tables) -> Vec<Check<'_>> {
 }
 
 /// Returns the names of the primitives that were checked.
-pub(super) fn run<D: Driver>(driver: &D) -> Result<Vec<String>> {
+pub(crate) fn run<D: Driver>(driver: &D) -> Result<Vec<String>> {
     let tables = Tables::seeded();
     let mut results = vec![0; RESULTS * LANES * 4];
     let input = driver.allocate(size_of::<Tables>() as u64)?;

@@ -8,10 +8,10 @@ use ocl::core::CommandQueue;
 use ocl::ffi::{cl_command_queue, cl_event, cl_mem};
 
 use super::driver::Buffer;
-use crate::device::schedule::gpu::{CHUNK_BYTES, row_chunks};
+use crate::backend::gpu::driver::BlasCall;
+use crate::backend::gpu::layout::{CHUNK_BYTES, row_chunks};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::op::{Shape, Workload};
 
 // From clblast_c.h. Each operand is a buffer, an offset and a stride, in elements.
 #[rustfmt::skip]
@@ -57,22 +57,18 @@ impl Clblast {
         }
     }
 
-    /// A plain product in f32. Its half precision sums in f16, which is another job than ours.
-    pub(super) fn runs(workload: &Workload) -> bool {
-        matches!(workload.shape(), Shape::Matmul(shape) if shape.batch == 1 && !shape.bias)
-            && [workload.format(), workload.act()] == [Format::F32; 2]
+    /// Its half precision accumulates in f16, which is another job than ours.
+    pub(super) fn runs(shape: BlasCall) -> bool {
+        shape.format == Format::F32
     }
 
-    /// Queues the product on the regions of our own kernel's plan: x, W and y.
+    /// Queues the product on the regions of our own kernel's dispatch: x, W and y.
     pub(super) fn call(
         &self,
         queue: &CommandQueue,
-        workload: &Workload,
+        shape: BlasCall,
         places: &[(&Buffer, u64)],
     ) -> Result<()> {
-        let Shape::Matmul(shape) = workload.shape() else {
-            return Err(Error::input(format!("CLBlast has no match for {workload}")));
-        };
         let stride = |cols| (row_chunks(Format::F32, cols) * CHUNK_BYTES / F32_BYTES) as usize;
         let (along_k, along_n) = (stride(shape.k), stride(shape.n));
         let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size as usize);
@@ -97,7 +93,7 @@ impl Clblast {
         };
         match status {
             0 => Ok(()),
-            _ => Err(Error::device(format!("CLBlast failed on {workload} (status {status})"))),
+            _ => Err(Error::device(format!("CLBlast failed on {m}x{n}x{k} (status {status})"))),
         }
     }
 }

@@ -8,9 +8,8 @@ use ocl::ffi;
 use super::api::{number, text};
 use super::platforms::Found;
 use crate::backend::gpu::driver::{Capabilities, Class, Dialect};
+use crate::backend::gpu::machine::{Machine, size};
 use crate::backend::gpu::program::source_digest;
-use crate::backend::gpu::variants::size;
-use crate::device::schedule::gpu::Machine;
 use crate::device::{DeviceSize, DeviceState, Spec};
 use crate::error::{Error, Result};
 use crate::units::Bytes;
@@ -19,7 +18,7 @@ use crate::units::Bytes;
 const CLASS_VARIABLE: &str = "ROOFTEST_OPENCL_CLASS";
 const CLASSES: [(&str, Class); 4] = [
     ("gcn", Class::Gcn),
-    ("gpu", Class::OtherGpu { tile: None }),
+    ("gpu", Class::OtherGpu),
     ("cpu", Class::Cpu { wide: false }),
     ("cpu-wide", Class::Cpu { wide: true }),
 ];
@@ -47,7 +46,7 @@ const GCN_CHIPS: &[&str] = &[
     "vega",
 ];
 
-pub(super) struct Description {
+pub(crate) struct Description {
     pub capabilities: Capabilities,
     pub state: DeviceState,
     /// Its kernels run on threads of this process.
@@ -55,7 +54,7 @@ pub(super) struct Description {
 }
 
 /// `device` is `found`'s, or the part of it that is used.
-pub(super) fn describe(
+pub(crate) fn describe(
     index: usize,
     found: &Found,
     device: ocl::Device,
@@ -144,7 +143,7 @@ fn name_of(class: Class) -> &'static str {
     CLASSES.iter().find(|(_, own)| *own == class).map_or("gpu", |(name, _)| name)
 }
 
-pub(super) fn asked_class() -> Result<Option<Class>> {
+pub(crate) fn asked_class() -> Result<Option<Class>> {
     let Some(text) = std::env::var_os(CLASS_VARIABLE).filter(|text| !text.is_empty()) else {
         return Ok(None);
     };
@@ -163,7 +162,7 @@ fn gpu_class(name: &str) -> Class {
     };
     match name.to_lowercase().split(|letter: char| !letter.is_alphanumeric()).any(is_gcn) {
         true => Class::Gcn,
-        false => Class::OtherGpu { tile: None },
+        false => Class::OtherGpu,
     }
 }
 

@@ -14,14 +14,13 @@ use super::describe::{Description, describe};
 use super::source::source;
 use super::{host_timer, platforms, self_test};
 use crate::backend::gpu::driver::{
-    Argument, Capabilities, Class, Dialect, Driver, Geometry, Vitals,
+    Argument, BlasCall, Capabilities, Class, Dialect, Driver, Geometry, Vitals,
 };
-use crate::backend::gpu::program::Program;
+use crate::backend::gpu::layout::CHUNK_BYTES;
+use crate::backend::gpu::program::GpuProgram;
 use crate::backend::{cpu, host_memory};
 use crate::device::DeviceState;
-use crate::device::schedule::gpu::CHUNK_BYTES;
 use crate::error::{Error, Result};
-use crate::op::Workload;
 use crate::timing::Sample;
 use crate::units::{Bytes, Seconds};
 
@@ -33,7 +32,7 @@ const GCN_LOCAL_BYTES: u64 = 64 << 10;
 const RESERVED_SHARE: u64 = 8;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
-pub(super) struct OpenCl {
+pub(crate) struct OpenCl {
     /// Loaded on first use. It stands first so that it is dropped while the context lives.
     clblast: OnceCell<Option<Clblast>>,
     queue: CommandQueue,
@@ -48,19 +47,19 @@ pub(super) struct OpenCl {
     largest_buffer_bytes: u64,
 }
 
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     pub memory: Mem,
     bytes: u64,
 }
 
-pub(super) struct Function {
+pub(crate) struct Function {
     kernel: core::Kernel,
     parameters: usize,
 }
 
 impl OpenCl {
     /// With the kernels of `class`, or by default those of its own.
-    pub(super) fn open(index: usize, class: Option<Class>) -> Result<Self> {
+    pub(crate) fn open(index: usize, class: Option<Class>) -> Result<Self> {
         let found = platforms::get(index)?;
         found.check_version()?;
         let unit = if found.is_gpu { None } else { host_timer::one_unit_of(found.device)? };
@@ -94,7 +93,7 @@ impl OpenCl {
         })
     }
 
-    fn compile(&self, program: &Program) -> Result<Function> {
+    fn compile(&self, program: &GpuProgram) -> Result<Function> {
         let action = format!("to compile {}", program.entry);
         let text = CString::new(source(program, self.is_pocl)).map_err(Error::device)?;
         let built = core::create_program_with_source(&self.context, &[text]).doing(&action)?;
@@ -150,7 +149,7 @@ impl Driver for OpenCl {
     }
 
     /// One after the other: runtimes keep their own caches, and compile under one lock.
-    fn load(&self, programs: &[&Program]) -> Result<Vec<Function>> {
+    fn load(&self, programs: &[&GpuProgram]) -> Result<Vec<Function>> {
         programs.iter().map(|program| self.compile(program)).collect()
     }
 
@@ -300,7 +299,7 @@ impl Driver for OpenCl {
             set(arguments.len(), ArgVal::local::<u8>(&local_bytes))?;
         }
         let (all, block) = ([blocks * threads, 1, 1], Some([threads, 1, 1]));
-        // SAFETY: a plan gives each entry point the parameters that its source declares, and
+        // SAFETY: a dispatch gives each entry point the parameters that its source declares, and
         // regions as large as it reaches. The runtime keeps a buffer until its kernels are done.
         unsafe {
             core::enqueue_kernel(
@@ -317,13 +316,13 @@ impl Driver for OpenCl {
         .doing("to launch")
     }
 
-    fn peer(&self, workload: &Workload) -> Option<String> {
-        Clblast::runs(workload).then(|| self.clblast())?.map(|_| "CLBlast".to_owned())
+    fn peer(&self, shape: BlasCall) -> Option<String> {
+        Clblast::runs(shape).then(|| self.clblast())?.map(|_| "CLBlast".to_owned())
     }
 
-    fn call_peer(&self, workload: &Workload, places: &[(&Buffer, u64)]) -> Result<()> {
+    fn call_peer(&self, shape: BlasCall, places: &[(&Buffer, u64)]) -> Result<()> {
         let clblast = self.clblast().ok_or_else(|| Error::device("CLBlast is not installed"))?;
-        clblast.call(&self.queue, workload, places)
+        clblast.call(&self.queue, shape, places)
     }
 
     fn record(&self) -> Result<Event> {

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use super::driver::OpenCl;
 use crate::backend::gpu::driver::{Argument, Driver, Geometry};
-use crate::backend::gpu::program::Program;
+use crate::backend::gpu::program::GpuProgram;
 use crate::error::{Error, Result};
 
 const THREADS: usize = 64;
@@ -57,7 +57,7 @@ pub(super) fn run(driver: &OpenCl) -> Result<Vec<String>> {
     let (input, output) =
         (driver.allocate(bytes.len() as u64)?, driver.allocate(results.len() as u64)?);
     driver.write(&input, 0, &bytes)?;
-    let functions = driver.load(&[&Program::new("self_test", "opencl/self_test.cl")])?;
+    let functions = driver.load(&[&GpuProgram::new("self_test", "opencl/self_test.cl")])?;
     let geometry = Geometry { blocks: 1, threads: THREADS as u32, shared_bytes: 0 };
     driver.launch(
         &functions[0],

@@ -1,10 +1,10 @@
 //! A simulated device as a backend: its true times, with drift, noise, neighbours and any fault.
 
 use super::truth::{Board, Truth, hash_of};
-use crate::backend::{Backend, Job, Request};
-use crate::device::{Access, DeviceSize, DeviceState, Kernel, Level, Probe, Target, Unit};
+use crate::device::{Access, DeviceSize, DeviceState, Level, Probe, Target, Unit};
 use crate::error::{Error, Result};
 use crate::format::Tensor;
+use crate::kernel::{Backend, Job, Kernel, Request};
 use crate::op::{Family, Op, Workload};
 use crate::timing::{Disturbance, Sample};
 use crate::units::{Bytes, Flops, Seconds};

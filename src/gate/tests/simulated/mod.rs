@@ -8,8 +8,8 @@ pub(super) use truth::Board;
 
 use self::device::Fault;
 use super::*;
-use crate::backend::Backend;
 use crate::gate::{Answer, Outcome};
+use crate::kernel::Backend;
 use crate::op::Op;
 
 fn run_on(device: &Simulated, baseline: Option<&Baseline>) -> Run {

@@ -6,9 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use crate::device::schedule::Schedule;
-use crate::device::schedule::gpu::GpuSchedule;
-use crate::device::{Kernel, Spec, Unit};
+use crate::device::{Spec, Unit};
+use crate::kernel::{GpuSchedule, Kernel, Schedule};
 use crate::op::{Family, Op, Shape, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -121,7 +120,7 @@ impl Truth {
     /// A variant with one of the real schedules.
     pub(super) fn kernel(&self, family: Family) -> Kernel {
         let [l1_bytes, l2_bytes] = self.cache_bytes;
-        let machine = json!({ "multiprocessors": self.multiprocessors, "l2_bytes": l2_bytes });
+        let machine = json!({ "largest_block": 1024, "multiprocessors": self.multiprocessors, "l2_bytes": l2_bytes });
         let on_cpu = |path, tile_rows| {
             json!({
                 "device": "cpu", "kernel": "matmul", "path": path, "threads": 1, "lanes": 16, "tile_vectors": 4,
@@ -138,7 +137,7 @@ impl Truth {
             }),
             (true, Op::Gemm) => json!({
                 "device": "gpu", "kind": "gemm", "machine": machine, "engine": "mma", "resident_blocks": 2,
-                "tile": { "m": 128, "n": 128, "warp_m": 64, "warp_n": 64, "slab_chunks": 8, "stages": 3, "min_blocks": 2 },
+                "tile": { "m": 128, "n": 128, "warp_m": 64, "warp_n": 64, "k_tile_chunks": 8, "stages": 3, "min_blocks": 2 },
             }),
             (true, _) => {
                 json!({ "device": "gpu", "kind": "elementwise", "machine": machine, "threads": 256, "depth": 1 })
@@ -185,7 +184,7 @@ impl Truth {
                 let grid = schedule.grid(shape, kernel.family);
                 let tasks = up(grid.tasks as f64, self.multiprocessors as f64);
                 // Filling the pipeline and storing the tile take as long as three K tiles.
-                let flops = tasks * 2.0 * 128.0 * 128.0 * 64.0 * (grid.slabs as f64 + 3.0);
+                let flops = tasks * 2.0 * 128.0 * 128.0 * 64.0 * (grid.k_tiles as f64 + 3.0);
                 (flops, 2.0 * n * k, if grid.splits > 1 { 2.0 } else { 1.0 })
             }
             // Packing x takes as long as 30 more columns, and writing the outputs as 20 more of k.

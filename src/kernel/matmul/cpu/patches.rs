@@ -1,0 +1,106 @@
+//! A convolution's rows of x: the patch of the image under the filter, at each output pixel.
+
+use crate::backend::cpu::isa::{Isa, LINE_BYTES};
+use crate::kernel::cpu::PREFETCH_BYTES;
+use crate::op::{Axis, Conv2d};
+
+pub(super) struct Patches {
+    axes: [Axis; 2],
+    outputs: [usize; 2],
+    /// Of all channels of a pixel, and of those of one group.
+    pixel_bytes: usize,
+    group_bytes: usize,
+    /// The taps of a filter's row lie side by side in the image.
+    is_dense: bool,
+    is_pointwise: bool,
+    /// How far ahead a pointwise filter's pixels are prefetched.
+    lead_pixels: usize,
+}
+
+impl Patches {
+    pub fn new(shape: &Conv2d, element_bytes: usize) -> Self {
+        let pixel_bytes = shape.c_in as usize * element_bytes;
+        let group_bytes = pixel_bytes / shape.groups as usize;
+        Self {
+            axes: shape.axes,
+            outputs: shape.axes.map(|axis| axis.outputs() as usize),
+            pixel_bytes,
+            group_bytes,
+            is_dense: shape.groups == 1 && shape.axes[1].dilation == 1,
+            is_pointwise: shape.is_pointwise(),
+            lead_pixels: PREFETCH_BYTES.div_ceil(group_bytes.max(2 * LINE_BYTES)),
+        }
+    }
+
+    /// Room for a patch, and for a last vector that overhangs it.
+    pub fn scratch_bytes(&self) -> usize {
+        let taps = (self.axes[0].kernel * self.axes[1].kernel) as usize;
+        (taps * self.group_bytes).next_multiple_of(LINE_BYTES) + LINE_BYTES
+    }
+
+    /// One group's patch for output pixel `row`: in `scratch`, unless the image has it in one piece.
+    ///
+    /// # Safety
+    /// `images` covers the input and a vector more, and `scratch` has [`Patches::scratch_bytes`].
+    #[inline(always)]
+    pub unsafe fn gather<I: Isa>(
+        &self,
+        isa: I,
+        images: *const u8,
+        (group, row): (usize, usize),
+        scratch: *mut u8,
+    ) -> *const u8 {
+        let ([height, width], vector_bytes) = (&self.axes, 4 * I::LANES);
+        let (line, out_x) = (row / self.outputs[1], (row % self.outputs[1]) as u64);
+        let (image, out_y) = (line / self.outputs[0], (line % self.outputs[0]) as u64);
+        let pixel = |y: u64, x: u64| {
+            let index = (image as u64 * height.size + y) * width.size + x;
+            images.wrapping_add(index as usize * self.pixel_bytes + group * self.group_bytes)
+        };
+        if self.is_pointwise {
+            let (own, step) = (
+                pixel(out_y * height.stride, out_x * width.stride),
+                width.stride as usize * self.pixel_bytes,
+            );
+            // The product prefetches as if x were one stream, which misses where it has gaps.
+            let len = if step > self.group_bytes { self.group_bytes + LINE_BYTES - 1 } else { 0 };
+            let ahead = own.wrapping_add(step.wrapping_mul(self.lead_pixels));
+            for offset in (0..len).step_by(LINE_BYTES) {
+                isa.prefetch(ahead.wrapping_add(offset.min(self.group_bytes - 1)));
+            }
+            return own;
+        }
+        let is_inside = width.input(out_x, 0).and(width.input(out_x, width.kernel - 1)).is_some();
+        let run = if self.is_dense && is_inside { width.kernel } else { 1 };
+        let (run_bytes, mut to) = (run as usize * self.group_bytes, scratch);
+        for y in (0..height.kernel).map(|tap| height.input(out_y, tap)) {
+            let mut tap = 0;
+            while tap < width.kernel {
+                let from = y.zip(width.input(out_x, tap)).map(|(y, x)| pixel(y, x));
+                // Whole vectors: what overhangs a run is written over by the next.
+                for offset in (0..run_bytes).step_by(vector_bytes) {
+                    // SAFETY: each vector starts within its run.
+                    unsafe {
+                        let bits = match from {
+                            Some(from) => isa.load_f32(from.add(offset)),
+                            None => isa.splat(0.0),
+                        };
+                        isa.store_f32::<false>(to.add(offset), bits);
+                    }
+                }
+                (to, tap) = (to.wrapping_add(run_bytes), tap + run);
+            }
+        }
+        // The filter's last rows are the ones that no earlier line of outputs has read.
+        let fresh_rows = height.kernel.saturating_sub(height.stride)..height.kernel;
+        for y in fresh_rows.filter_map(|tap| height.input(out_y, tap)) {
+            let ahead = pixel(y, out_x * width.stride);
+            let lead = PREFETCH_BYTES.div_ceil(self.pixel_bytes) * self.pixel_bytes;
+            for offset in (0..width.stride.min(run) as usize * self.group_bytes).step_by(LINE_BYTES)
+            {
+                isa.prefetch(ahead.wrapping_add(lead + offset));
+            }
+        }
+        scratch
+    }
+}

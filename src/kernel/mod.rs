@@ -1,0 +1,87 @@
+//! The kernels. Each operator has a folder with its CPU code, GPU launches, variants, cost terms and
+//! self-test cases, and rows in the tables below. `cpu` and `gpu` hold what the operators share.
+#![allow(unsafe_code)]
+
+mod attention;
+mod conformance;
+mod conv2d;
+pub(crate) mod cpu;
+mod elementwise;
+pub(crate) mod gpu;
+mod interface;
+mod matmul;
+mod open;
+mod peers;
+mod rows;
+mod spmm;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod variant;
+
+pub use conformance::{SelfCheck, SelfTest};
+pub(crate) use interface::{Backend, Job, PEER_PREFIX, Request, StepJob};
+pub use open::Device;
+pub(crate) use variant::Kernel;
+
+// Each folder has `cpu_variants`, `gpu_variants` and `cases`.
+table::operators! {
+    Gemv | Gemm => matmul;
+    Add | AddMul | Gelu | SiluMul => elementwise;
+    Softmax | Layernorm | Rmsnorm => rows;
+    Spmm => spmm;
+    Attention => attention;
+    Conv2d => conv2d;
+}
+
+table::schedules! {
+    /// How a kernel spreads its work over a device, as data. A profile stores it, and so predicts on
+    /// any machine and in any build.
+    Schedule, tag "device" {
+        Cpu(CpuSchedule),
+        Gpu(GpuSchedule),
+        #[cfg(test)]
+        Scripted(tests::scripted::ScriptedSchedule),
+    }
+}
+
+table::cpu_schedules! {
+    CpuSchedule, tag "kernel" {
+        Matmul(matmul::CpuMatmul),
+        Elementwise(elementwise::CpuElementwise),
+        Rows(rows::CpuRows),
+        Spmm(spmm::CpuSpmm),
+        Attention(attention::CpuAttention),
+        Conv2d(conv2d::CpuConv2d),
+        Depthwise(conv2d::CpuDepthwise),
+    }
+}
+
+table::gpu_schedules! {
+    GpuSchedule, tag "kind" {
+        Gemv(matmul::GpuGemv),
+        Gemm(matmul::GpuGemm),
+        Tiled(matmul::TiledGemm),
+        Naive(matmul::NaiveGemm),
+        Elementwise(elementwise::GpuElementwise),
+        Rows(rows::GpuRows),
+        Spmm(spmm::GpuSpmm),
+        Attention(attention::GpuAttention),
+        Conv(conv2d::GpuConv2d),
+        Depthwise(conv2d::GpuDepthwise),
+        Serial(SerialSchedule),
+    }
+}
+
+table::gpu_schedules! {
+    /// For a CPU's OpenCL. An operator that has none runs its GPU kernel there.
+    SerialSchedule, tag "kernel" {
+        Gemv(matmul::SerialGemv),
+        Gemm(matmul::SerialGemm),
+        Elementwise(elementwise::SerialElementwise),
+        Rows(rows::SerialRows),
+        Spmm(spmm::SerialSpmm),
+        Attention(attention::SerialAttention),
+        Depthwise(conv2d::SerialDepthwise),
+    }
+}
