@@ -105,8 +105,6 @@ fn output_row(op: Op, inputs: &[Tensor], index: usize, fault: Fault) -> Vec<f32>
     let x = row(&inputs[0], index);
     let count = x.len() as f32;
     match op {
-        Op::Spmm => unreachable!("its first input has no rows"),
-        Op::Attention | Op::Conv2d => unreachable!("they have faults of their own"),
         Op::Gelu => x.iter().map(|x| activation([gelu, silu], *x, fault)).collect(),
         Op::SiluMul => {
             let gate = |(a, b): (f32, f32)| {
@@ -141,6 +139,7 @@ fn output_row(op: Op, inputs: &[Tensor], index: usize, fault: Fault) -> Vec<f32>
             let affine = row(&inputs[1], 0).into_iter().zip(row(&inputs[2], 0));
             centred.iter().zip(affine).map(|(x, (gain, shift))| x * scale * gain + shift).collect()
         }
+        _ => unreachable!("{op} is not computed row by row here"),
     }
 }
 
