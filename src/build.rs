@@ -1,4 +1,5 @@
-//! Tells the crate how far it is optimised, so that an unoptimised build can refuse to time.
+//! Tells the crate how far it is optimised, so that an unoptimised build can refuse to time, and
+//! has cargo watch the GPU source.
 
 fn main() {
     let level = std::env::var("OPT_LEVEL").unwrap_or_default();

@@ -3,7 +3,7 @@
 // Before it includes this, a format's header gives: X_PER_W, the chunks of x that meet a piece;
 // X_RUN, the elements of x that are quantised together, or 0 if x stays as it is; ScaleCode, the
 // type of a stored scale; and CHUNKS_PER_SCALE, 0 if there is none. After it come dot_piece(), and
-// SUM_UNIT, the power of two that its accumulators are short by.
+// SUM_UNIT, the power of two that its sums are short by.
 
 typedef float Sum;
 #define SCALED 0

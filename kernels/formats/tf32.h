@@ -1,4 +1,4 @@
-// Activations in tf32: f32 whose last 13 bits tensor cores ignore. Accumulators are stored whole.
+// Activations in tf32: f32 whose last 13 bits tensor cores ignore. Outputs are stored whole.
 
 #define ACT_TYPE tf32
 

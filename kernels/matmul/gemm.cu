@@ -2,8 +2,7 @@
 //
 // A task is a TILE_M x TILE_N tile of y and one of `splits` shares of K. The `blocks` blocks take
 // the `tasks` in turn, and load one's first K tiles while they store the outputs of the one before.
-// A warp takes WARP_M x WARP_N of a tile, in
-// registers. K goes by in K tiles, X_WIDTH chunks of each row of x,
+// A warp takes WARP_M x WARP_N of a tile, in registers. K goes by in tiles of X_WIDTH chunks a row of x,
 // through a ring of STAGES buffers in shared memory. Each K tile is a few steps, and the operands of
 // the next step are loaded while this one is multiplied. Weights stay in their stored width until
 // they are in registers. Rows of W are `w_chunks` long, and all rows are padded with zeros.

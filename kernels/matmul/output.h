@@ -37,7 +37,7 @@ INLINE void store_outputs(float* acc, const Columns* columns, const float* x_sca
     UNROLL for (int i = 0; i < 8; i += ACTS_PER_CHUNK) store_chunk(to++, pack(acc + i));
 }
 
-// When K is split, accumulators wait in f32 as [split][row][group of 8 columns].
+// When K is split, partial sums wait in f32 as [split][row][group of 8 columns].
 INLINE u64 partial_index(u32 split, u32 row, u32 col, u32 rows, u32 y_chunks) {
     return (((u64)split * rows + row) * (y_chunks * ACTS_PER_CHUNK) + col) / 4;
 }

@@ -1,7 +1,7 @@
 // y[m, n] = x[m, k] W[n, k]^T + bias[n], for each pair of a batch, with x as matmul/serial_prepare.cl
 // leaves it.
 //
-// A block takes BLOCK_ROWS rows and BLOCK_VECTORS vectors of columns of y, and K in K tiles of K_TILE
+// A block takes BLOCK_ROWS rows and BLOCK_VECTORS vectors of columns of y, and K in tiles of K_TILE
 // vectors. It decodes a K tile of its weights, transposes them into a panel, and multiplies that by
 // each tile of x, with TILE_ROWS x TILE_VECTORS accumulators in registers. A K tile's sums of integers are
 // exact in f32. Moves W once for each BLOCK_ROWS rows, and y once.

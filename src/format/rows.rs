@@ -1,10 +1,12 @@
 //! Encodes and decodes rows in any format. These codecs define what the bytes mean.
 
 use super::blocks::largest_magnitude;
-use super::{Extent, Format, Minifloat};
+use super::{Extent, Format};
 
-/// Each takes the scale that is kept apart from the codes.
+/// `encode` and `decode` take the scale that is kept apart from the codes.
 pub(super) struct RowCodec {
+    /// See [`Format::outer_scale`].
+    pub outer_scale: fn(f32) -> f32,
     pub encode: fn(&[f32], f32, &mut [u8]),
     pub decode: fn(&[u8], f32, &mut [f32]),
 }
@@ -13,16 +15,19 @@ pub(super) struct RowCodec {
 macro_rules! codec {
     ($encode:expr, $decode:expr $(, $element:expr)?) => {
         RowCodec {
+            outer_scale: |_| 1.0,
             encode: |from, _, to| super::rows::encode(from, to, |a, b| $encode($($element,)? a, b)),
             decode: |from, _, to| super::rows::decode(from, to, |a, b| $decode($($element,)? a, b)),
         }
     };
 }
 
-/// From the codec of one block that needs the scale of its row or tensor.
+/// From the codec of one block that needs the scale of its row or tensor, and the largest
+/// value that it holds at a scale of 1.
 macro_rules! scaled_codec {
-    ($encode:expr, $decode:expr) => {
+    ($encode:expr, $decode:expr, $largest:expr) => {
         RowCodec {
+            outer_scale: |magnitude| magnitude / $largest,
             encode: |from, scale, to| super::rows::encode(from, to, |a, b| $encode(a, scale, b)),
             decode: |from, scale, to| super::rows::decode(from, to, |a, b| $decode(a, scale, b)),
         }
@@ -35,13 +40,7 @@ impl Format {
     /// The scale that is kept apart from the codes, given the largest magnitude of the row (int8,
     /// int4, int2) or of the tensor (nvfp4). It is 1 in every other format.
     pub(crate) fn outer_scale(self, largest: f32) -> f32 {
-        match self {
-            Format::Int8 => largest / 127.0,
-            Format::Int4 => largest / 7.0,
-            Format::Int2 => largest,
-            Format::Nvfp4 => largest / (Minifloat::E2M1.largest() * Minifloat::E4M3.largest()),
-            _ => 1.0,
-        }
+        (self.row().codec.outer_scale)(largest)
     }
 
     /// Encodes a row, or a part of one that starts on a block. A short last block is padded with

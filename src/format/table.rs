@@ -84,15 +84,15 @@ formats! {
         ErrorBound::minifloat(Minifloat::E5M2);
     /// Symmetric 8-bit integers with one f32 scale a row.
     Int8 ["int8", "i8", "s8"] scaled_rows(8), Integer,
-        scaled_codec!(encode_integers::<1>, decode_integers::<1>),
+        scaled_codec!(encode_integers::<1>, decode_integers::<1>, 127.0),
         ErrorBound::integer(127.0);
     /// Symmetric 4-bit integers with one f32 scale a row.
     Int4 ["int4", "i4", "s4"] scaled_rows(4), Integer,
-        scaled_codec!(encode_integers::<2>, decode_integers::<2>),
+        scaled_codec!(encode_integers::<2>, decode_integers::<2>, 7.0),
         ErrorBound::integer(7.0);
     /// Symmetric 2-bit integers with one f32 scale a row.
     Int2 ["int2", "i2", "s2"] scaled_rows(2), Integer,
-        scaled_codec!(encode_integers::<4>, decode_integers::<4>),
+        scaled_codec!(encode_integers::<4>, decode_integers::<4>, 1.0),
         ErrorBound::integer(1.0);
     /// GGUF blocks of 32 8-bit integers and an f16 scale.
     Q8_0 ["q8_0"] blocks(32, 8, 2), Integer,
@@ -132,7 +132,7 @@ formats! {
         ErrorBound::microscaling(MXINT8_LARGEST, 1.0 / 128.0);
     /// Blocks of 16 E2M1 values and an E4M3 scale, and one f32 scale a tensor.
     Nvfp4 ["nvfp4"] blocks(16, 4, 1).with_tensor_scale(), Fp4,
-        scaled_codec!(encode_nvfp4, decode_nvfp4),
+        scaled_codec!(encode_nvfp4, decode_nvfp4, 6.0 * 448.0),
         ErrorBound::nvfp4();
 }
 

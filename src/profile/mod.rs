@@ -68,10 +68,10 @@ impl Profile {
 
     fn read(path: &Path) -> Result<Self> {
         let (text, origin) = (file::read_text(path)?, path.display().to_string());
-        let stored = file::parse_yaml::<ProfileFile>(&text, &origin);
-        let stored = stored
-            .or_else(|error| Self::of_another_revision(&text, &origin).unwrap_or(Err(error)))?;
-        stored.checked().map_err(|error| error.context(&origin))
+        let checked =
+            |stored: Result<ProfileFile>| stored?.checked().map_err(|error| error.context(&origin));
+        checked(file::parse_yaml(&text, &origin))
+            .or_else(|error| Self::of_another_revision(&text, &origin).map_or(Err(error), checked))
     }
 
     /// `None` for a file of the present revision.

@@ -9,7 +9,11 @@ use include_dir::{Dir, include_dir};
 pub(crate) fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     static FOLDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/kernels");
     let files = FOLDER.files().chain(FOLDER.dirs().flat_map(Dir::files));
-    files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)))
+    // An editor's backup must not change the digest.
+    let is_source = |name: &str| [".cu", ".cl", ".h"].iter().any(|end| name.ends_with(end));
+    files
+        .filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)))
+        .filter(move |(name, _)| is_source(name))
 }
 
 /// Changes whenever any GPU source does.

@@ -36,12 +36,13 @@ pub(crate) struct Order<'a, F> {
 }
 
 impl<F: Fn(&Dispatch) -> Result<()>> Order<'_, F> {
-    fn plans_of(&self, calls: u32) -> impl Iterator<Item = &Dispatch> {
+    fn dispatches_of(&self, calls: u32) -> impl Iterator<Item = &Dispatch> {
         (0..calls).flat_map(|_| self.dispatches.iter().copied())
     }
 
     fn time_on_host(&self, driver: &impl Driver) -> Option<Result<Sample>> {
-        let all = driver.time_on_host(&|| self.plans_of(self.calls).try_for_each(&self.queue))?;
+        let all =
+            driver.time_on_host(&|| self.dispatches_of(self.calls).try_for_each(&self.queue))?;
         Some(all.map(|all| Sample {
             time: Seconds::new(all.time.get() / f64::from(self.calls)),
             ..all
@@ -110,17 +111,17 @@ impl EventTimer {
         order: Order<F>,
     ) -> Result<Queued<D::Event>> {
         let hold = self.hold_cycles_per_launch.get();
-        let all = order.plans_of(order.lead_in + order.calls);
+        let all = order.dispatches_of(order.lead_in + order.calls);
         let launches: u64 = all.map(|dispatch| dispatch.launches.len() as u64).sum();
         let held = launches.min(HELD_STRETCHES * STRETCH_LAUNCHES) + OVERHEAD_LAUNCHES;
         // In parts, so that no one launch keeps a desktop from the GPU for long.
         let parts = held.div_ceil(STRETCH_LAUNCHES);
         let part = wait(if self.holds { held * hold / parts } else { 0 })?;
         (0..parts).try_for_each(|_| functions.call(driver, &part, &[]))?;
-        order.plans_of(order.lead_in).try_for_each(&order.queue)?;
+        order.dispatches_of(order.lead_in).try_for_each(&order.queue)?;
         let start = driver.record()?;
         let (mut stretch_start, mut in_stretch, mut starved) = (None, 0, false);
-        for dispatch in order.plans_of(order.calls) {
+        for dispatch in order.dispatches_of(order.calls) {
             if in_stretch >= STRETCH_LAUNCHES {
                 starved |= driver.has_happened(stretch_start.as_ref().unwrap_or(&start))?;
                 (stretch_start, in_stretch) = (Some(driver.record()?), 0);

@@ -1,4 +1,4 @@
-//! The cases on which its kernels are held to the reference.
+//! The cases on which `attention` is held to the reference.
 
 use crate::kernel::conformance::cases::{Cases, Values};
 

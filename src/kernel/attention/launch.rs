@@ -63,6 +63,7 @@ impl GpuCall {
 }
 
 impl GpuKernel for GpuAttention {
+    /// In the order of their launches. The last runs only where keys are split.
     fn programs(&self, family: Family) -> Vec<GpuProgram> {
         let of_pass = |pass: &&str| {
             let (stem, body, family) = match (self.method, *pass) {
@@ -155,6 +156,7 @@ impl GpuKernel for GpuAttention {
 }
 
 impl GpuKernel for SerialAttention {
+    /// In the order of their launches.
     fn programs(&self, family: Family) -> Vec<GpuProgram> {
         let of_pass = |pass: &&str| {
             let (stem, body) = match self.method {

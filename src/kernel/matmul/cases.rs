@@ -1,4 +1,4 @@
-//! The cases on which its kernels are held to the reference.
+//! The cases on which `gemv` and `gemm` are held to the reference.
 
 use crate::kernel::conformance::cases::{Cases, Values, ladder};
 use crate::op::{Matmul, Op, Shape};

@@ -56,6 +56,7 @@ impl Costs for SerialRows {
 }
 
 impl GpuKernel for SerialRows {
+    /// In the order of their launches.
     fn programs(&self, family: Family) -> Vec<GpuProgram> {
         let passes: &[Pass] =
             if self.fused { &[Pass::Whole] } else { &[Pass::Summarise, Pass::Finish] };

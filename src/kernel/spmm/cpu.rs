@@ -1,6 +1,6 @@
 //! `spmm`: C[m, n] = A[m, k] times B[k, n], with A sparse.
 //!
-//! Threads cut the rows and the columns by the schedule's grid, and never meet. For one pass of rows
+//! Threads cut the rows and the columns by the schedule's grid, and need no barrier. For one pass of rows
 //! and one tile of columns, a thread copies each block of B to f32 in its scratch, where it stays in
 //! the first-level cache whatever n is. Each run of A adds up the rows of that copy which it names,
 //! in registers, and adds the result to its row of accumulators in the second-level cache.

@@ -57,7 +57,7 @@ impl Clblast {
         }
     }
 
-    /// Its half precision accumulates in f16, which is another job than ours.
+    /// Only f32: CLBlast's half precision accumulates in f16, which is another job than ours.
     pub(super) fn runs(shape: BlasCall) -> bool {
         shape.format == Format::F32
     }

@@ -1,7 +1,7 @@
 //! `gemv` and `gemm`: y[m, n] = x[m, k] times W[n, k] transposed, plus any bias. In a `conv2d` the
 //! rows of x are patches, gathered one at a time, and the pairs of the batch are its groups.
 //!
-//! Threads cut the batch, the rows and the columns by the schedule's grid, and never meet. W is laid
+//! Threads cut the batch, the rows and the columns by the schedule's grid, and need no barrier. W is laid
 //! out beforehand, at its own width, as *panels*: a tile's width of outputs, group after group of k.
 //! A thread so reads its weights as one stream, or one for each vector of a tile, once for each block
 //! of rows. It prepares a block's x, and then for each panel and each block of k runs a tile over
