@@ -15,6 +15,10 @@ use crate::units::Seconds;
 
 const SCHEMA: u32 = 1;
 const ROUNDS: usize = 30;
+/// How far a peer's integer product may be from ours, as a share of the outputs' size.
+const SAME_ROUNDING_SHARE: f64 = 0.01;
+/// Two roundings of x to 8 bits differ by about 0.8%, and the worst of a million outputs by five times that.
+const OTHER_ROUNDING_SHARE: f64 = 0.05;
 
 /// Each workload's time, its share of the measured roof, and its speed against other
 /// libraries. It serialises as `bench --json` prints it, and displays as a table.
@@ -103,24 +107,28 @@ fn verify(backend: &mut dyn Backend, (workload, kernel, peers, naive): &Entry) -
     let wrong =
         |one: &Kernel, why| Error::device(format!("{workload}: `{}` is wrong: {why}", one.variant));
     workload.verify(&inputs, &ours).map_err(|why| wrong(kernel, why))?;
+    let format = workload.format();
+    // ggml gives x one scale for a whole block of a K-quant, where we have one for each sub-block.
+    let is_rounded_otherwise = format.quant().is_some_and(|quant| quant.scale_bits > 0);
+    let share = if is_rounded_otherwise { OTHER_ROUNDING_SHARE } else { SAME_ROUNDING_SHARE };
     for other in peers.iter().chain(*naive) {
         let theirs = backend.run(other, workload, &inputs)?;
         match workload.verify(&inputs, &theirs) {
             // The reference quantises x exactly as we do, and a peer may round its scales.
-            Err(_) if workload.format().has_integer_codes() && nearly_agree(&ours, &theirs) => {}
+            Err(_) if format.has_integer_codes() && nearly_agree(&ours, &theirs, share) => {}
             checked => checked.map_err(|why| wrong(other, why))?,
         }
     }
     Ok(())
 }
 
-/// Whether no element differs by more than a hundredth of their root mean square.
-fn nearly_agree(ours: &Tensor, theirs: &Tensor) -> bool {
+/// Whether no element differs by more than this share of their root mean square.
+fn nearly_agree(ours: &Tensor, theirs: &Tensor, share: f64) -> bool {
     let values =
         |tensor: &Tensor| (0..tensor.rows()).flat_map(|row| tensor.row_values(row)).collect();
     let (ours, theirs): (Vec<f64>, Vec<f64>) = (values(ours), values(theirs));
     let mean_square = ours.iter().map(|value| value * value).sum::<f64>() / ours.len() as f64;
-    ours.iter().zip(theirs).all(|(own, other)| (own - other).abs() <= 0.01 * mean_square.sqrt())
+    ours.iter().zip(theirs).all(|(own, other)| (own - other).abs() <= share * mean_square.sqrt())
 }
 
 fn time_family(backend: &mut dyn Backend, entries: &[&Entry]) -> Result<Vec<Row>> {
@@ -202,6 +210,9 @@ mod tests {
     #[case("gemv:n=72,k=128,format=f16", 1)]
     #[case("gemv:n=72,k=128,format=q8_0", 1)]
     #[case("gemv:n=72,k=128,format=q4_0", 1)]
+    #[case("gemv:n=72,k=512,format=q6_k", 1)]
+    #[case("gemm:m=7,n=48,k=512,format=q4_k", 1)]
+    #[case("gemm:m=7,n=48,k=128,format=q8_0", 1)]
     #[case("gemm:m=7,n=45,k=131", 5)]
     #[case::wherever_one_is_exact("gemm:m=7,n=45,k=131,format=int8", 0)]
     #[case("add:n=1001", 1)]
@@ -223,9 +234,9 @@ mod tests {
     #[test]
     fn one_wrong_or_unwritten_element_is_no_agreement() {
         let row = |last| Tensor::encoded(Format::F32, &[10.0, -10.0, 10.0, last], 4).unwrap();
-        let agree = [10.09, 10.11, f32::MAX].map(|last| nearly_agree(&row(10.0), &row(last)));
+        let agree = [10.09, 10.11, f32::MAX].map(|last| nearly_agree(&row(10.0), &row(last), 0.01));
         assert_eq!(agree, [true, false, false]);
         let unwritten = Tensor::from_codes(Format::F32, 1, 4, vec![0xff; 16]).unwrap();
-        assert!(!nearly_agree(&row(10.0), &unwritten));
+        assert!(!nearly_agree(&row(10.0), &unwritten, 0.01));
     }
 }

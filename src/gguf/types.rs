@@ -4,7 +4,7 @@ use crate::format::Format;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct TensorType {
-    pub(super) id: u32,
+    pub id: u32,
     pub name: &'static str,
     pub block_elements: u64,
     pub block_bytes: u64,

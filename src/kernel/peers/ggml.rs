@@ -10,6 +10,7 @@ use crate::backend::cpu::openmp::OpenMpTeam;
 use crate::backend::cpu::program::{CpuProgram, Needs, Operands, copy_rows};
 use crate::error::Result;
 use crate::format::{Format, Operand, Tensor};
+use crate::gguf::TensorType;
 use crate::op::{Matmul, Shape, Workload};
 
 type Handle = *mut c_void;
@@ -63,14 +64,7 @@ pub(super) struct Ggml {
 
 /// The `ggml_type` of the formats whose bytes are the same as ours.
 fn weight_type(format: Format) -> Option<c_int> {
-    match format {
-        Format::F32 => Some(TYPE_F32),
-        Format::F16 => Some(1),
-        Format::Q4_0 => Some(2),
-        Format::Q8_0 => Some(8),
-        Format::Bf16 => Some(30),
-        _ => None,
-    }
+    TensorType::of(format).filter(|_| !format.has_tensor_scale()).map(|own| own.id as c_int)
 }
 
 impl Ggml {
@@ -85,7 +79,7 @@ impl Ggml {
             return Vec::new();
         };
         let is_whole = shape.k.is_multiple_of(workload.format().block_elements() as u64);
-        if !(shape.vector && is_whole) {
+        if !is_whole || shape.batch > 1 || shape.bias {
             return Vec::new();
         }
         let text = |text: *const c_char| {
@@ -150,14 +144,15 @@ impl Product {
         buffer_type: Handle,
         repacks: bool,
     ) -> Option<Self> {
-        let (n, k, null) = (shape.n as usize, shape.k as usize, std::ptr::null_mut());
+        let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size as usize);
+        let null = std::ptr::null_mut();
         // SAFETY: every handle is used as ggml's headers say, and is freed by `drop`.
         unsafe {
             let params =
                 || InitParams { mem_size: CONTEXT_BYTES, mem_buffer: null, no_alloc: true };
             let contexts = [(); 2].map(|()| (base.ggml_init)(params()));
             let weights = (base.ggml_new_tensor_2d)(contexts[0], weight_type, k as i64, n as i64);
-            let x = (base.ggml_new_tensor_2d)(contexts[1], TYPE_F32, k as i64, 1);
+            let x = (base.ggml_new_tensor_2d)(contexts[1], TYPE_F32, k as i64, m as i64);
             let y = (base.ggml_mul_mat)(contexts[1], weights, x);
             let graph = (base.ggml_new_graph)(contexts[1]);
             (base.ggml_build_forward_expand)(graph, y);
@@ -167,8 +162,8 @@ impl Product {
             let backend = (cpu.ggml_backend_cpu_init)();
             (cpu.ggml_backend_cpu_set_n_threads)(backend, team.count() as c_int);
             let weight_bytes = (base.ggml_backend_buft_get_alloc_size)(buffer_type, weights);
-            let input_bytes = [4 * k, weight_bytes, 0, 0];
-            let needs = Needs { input_bytes, output_bytes: 4 * n, ..Needs::default() };
+            let input_bytes = [4 * m * k, weight_bytes, 0, 0];
+            let needs = Needs { input_bytes, output_bytes: 4 * m * n, ..Needs::default() };
             let (team, data_fields) = (team.clone(), [null.cast(); 3]);
             let mut product =
                 Self { base, team, needs, backend, contexts, buffers, graph, weights, data_fields };
@@ -195,7 +190,8 @@ impl CpuProgram for Product {
     fn lay_out(&self, tensors: &[Tensor], index: usize, to: &mut [u8]) {
         let tensor = &tensors[index];
         if index == 0 {
-            let values = to.as_chunks_mut().0.iter_mut().zip(row_as_f32(tensor, 0));
+            let rows = (0..tensor.rows()).flat_map(|row| row_as_f32(tensor, row));
+            let values = to.as_chunks_mut().0.iter_mut().zip(rows);
             return values.for_each(|(bytes, value)| *bytes = value.to_le_bytes());
         }
         let mut stored = vec![0; tensor.rows() * tensor.row_bytes()];
