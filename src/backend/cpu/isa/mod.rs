@@ -157,7 +157,12 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     fn look_up_bytes(self, table: &[u8; 16], indices: Self::Words) -> Self::Words;
     fn low_nibbles(self, a: Self::Words) -> Self::Words;
     fn high_nibbles(self, a: Self::Words) -> Self::Words;
-    /// Adds to each word of `accumulators` the four products of its bytes in `w` and in `x`, exactly.
+    /// Four bytes as the `x` of a dot product.
+    #[inline(always)]
+    fn dot_operand(self, word: i32) -> Self::Words {
+        self.splat_word(word)
+    }
+    /// Adds to each word of `accumulators` the exact products of its bytes in `w` with the four of `x`.
     /// Those of `w` are any i8 plus `BYTE_BIAS`; those of `x` are from -127 to 127.
     fn dot_bytes(self, accumulators: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words;
     /// The same where the bytes of `w` are from 0 to 127, without a bias.
@@ -167,13 +172,6 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     }
 
     unsafe fn load_words(self, from: *const u8) -> Self::Words;
-    /// An aligned vector, from memory even where the compiler knows it. It would otherwise keep
-    /// more in registers than they hold, and store everything twice.
-    #[inline(always)]
-    unsafe fn reload_f32(self, from: *const u8) -> Self::Floats {
-        // SAFETY: the caller vouches for the pointer.
-        unsafe { from.cast::<Self::Floats>().read_volatile() }
-    }
     /// `LANES` unsigned bytes, a word each.
     unsafe fn load_u8(self, from: *const u8) -> Self::Words;
     /// `LANES` signed bytes.

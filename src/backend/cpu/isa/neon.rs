@@ -17,14 +17,14 @@ impl<const DOT: bool> Neon<DOT> {
     }
 }
 
-/// `vdotq_s32`, which is not stable.
+/// `vdotq_laneq_s32` of the first word of `x`, which is not stable.
 #[inline]
 #[target_feature(enable = "neon,dotprod")]
 fn signed_dot(mut accumulators: int32x4_t, w: int32x4_t, x: int32x4_t) -> int32x4_t {
     // SAFETY: it touches only the registers that it names.
     unsafe {
         asm!(
-            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            "sdot {:v}.4s, {:v}.16b, {:v}.4b[0]",
             inout(vreg) accumulators, in(vreg) w, in(vreg) x,
             options(pure, nomem, nostack, preserves_flags),
         );
@@ -121,6 +121,10 @@ impl<const DOT: bool> Isa for Neon<DOT> {
             fn low_nibbles(self, a: Words) -> Words { vandq_s32(a, vdupq_n_s32(0x0f0f_0f0f)) }
             fn high_nibbles(self, a: Words) -> Words {
                 vreinterpretq_s32_u8(vshrq_n_u8::<4>(vreinterpretq_u8_s32(a)))
+            }
+            // A load into every lane takes a turn on a vector pipe, as a dot product does.
+            fn dot_operand(self, word: i32) -> Words {
+                if DOT { vsetq_lane_s32::<0>(word, vdupq_n_s32(0)) } else { vdupq_n_s32(word) }
             }
             fn dot_bytes(self, accumulators: Words, w: Words, x: Words) -> Words {
                 if DOT {

@@ -9,6 +9,7 @@
 
 mod activations;
 mod ahead;
+mod blocks;
 mod decoder;
 mod outputs;
 mod panels;

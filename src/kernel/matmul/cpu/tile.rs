@@ -4,8 +4,8 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use super::activations::BlockTrailer;
 use super::ahead::{Ahead, Pace};
+use super::blocks;
 use super::scales::BlockScale;
 use super::weights::Weights;
 use crate::backend::cpu::isa::{Isa, LINE_BYTES};
@@ -101,8 +101,10 @@ unsafe fn multiply_rows<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(is
                     |pace| unsafe {
                         if const { S::BYTES == 0 } {
                             sum_steps::<I, W, ROWS>(isa, pace, *tile);
+                        } else if const { ROWS == 1 } {
+                            blocks::sum_for_one_row::<I, W, S>(isa, pace, *tile);
                         } else {
-                            sum_blocks::<I, W, S, ROWS>(isa, pace, *tile);
+                            blocks::sum_for_rows::<I, W, S, ROWS>(isa, pace, *tile);
                         }
                     },
                 );
@@ -157,49 +159,6 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, pace: Pace, m
     }
 }
 
-/// Each block is summed from nothing, scaled, and added to totals that stay in the first-level
-/// cache. In registers they would halve the tile.
-#[inline(always)]
-unsafe fn sum_blocks<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(
-    isa: I,
-    pace: Pace,
-    mut tile: Tile,
-) {
-    // Floats are prepared in lines, which only in a lone row follow one another.
-    debug_assert!(W::INTEGER || ROWS == 1);
-    // A long block's steps stay a loop. Unrolled, their prefetches are gathered into one burst.
-    let (steps, codes) = (group_steps::<W, S>(), S::BLOCK_ELEMENTS);
-    let steps = if steps > 2 { black_box(steps) } else { steps };
-    let x_bytes = if W::INTEGER { codes + size_of::<BlockTrailer>() } else { 4 * codes };
-    // SAFETY: the caller's contract is that of `multiply`.
-    unsafe {
-        tile.start_totals(isa, ROWS);
-        for _ in 0..tile.groups {
-            let mut accumulators = Accumulators::<I, W, ROWS>::new(isa, tile.x.add(codes), x_bytes);
-            for step in 0..steps {
-                let x = tile.x.add(4 * step * W::PARTS);
-                accumulators.add_step(&mut tile, pace, x, x_bytes);
-            }
-            tile.prefetch::<I, ROWS>(isa, pace, S::BYTES);
-            for vector in 0..I::TILE_VECTORS {
-                let scales = S::load(isa, tile.weights_at::<I>(vector, S::BYTES));
-                for row in 0..ROWS {
-                    let (at, mut sum) =
-                        (tile.accumulators_at::<I>(row, vector), accumulators.floats(row, vector));
-                    if W::INTEGER {
-                        let trailer = tile.x.add(row * x_bytes + codes).cast::<BlockTrailer>();
-                        sum = isa.mul(sum, isa.splat((*trailer).scale));
-                    }
-                    let total = if ROWS == 1 { isa.load_f32(at) } else { isa.reload_f32(at) };
-                    isa.store_f32::<false>(at, isa.mul_add(sum, scales, total));
-                }
-            }
-            tile.advance::<I>(S::BYTES);
-            tile.x = tile.x.add(ROWS * x_bytes);
-        }
-    }
-}
-
 impl Tile {
     /// Clears the accumulators in the first block of k.
     ///
@@ -241,7 +200,7 @@ impl Tile {
     }
 
     #[inline(always)]
-    fn prefetch<I: Isa, const ROWS: usize>(&mut self, isa: I, pace: Pace, bytes: usize) {
+    pub fn prefetch<I: Isa, const ROWS: usize>(&mut self, isa: I, pace: Pace, bytes: usize) {
         if I::SPLITS_WEIGHTS {
             // Narrow scales lie in lines that the steps around them have fetched.
             for vector in 0..if bytes >= 4 { I::TILE_VECTORS } else { 0 } {
@@ -282,7 +241,7 @@ impl Tile {
 }
 
 /// A tile's accumulators. The unsafe functions have the contract of [`multiply`].
-struct Accumulators<I: Isa, W: Weights, const ROWS: usize> {
+pub(super) struct Accumulators<I: Isa, W: Weights, const ROWS: usize> {
     isa: I,
     /// Those of the even parts and of the odd ones, if they sum apart.
     accumulators: [[[W::Vector<I>; MOST_VECTORS]; ROWS]; 2],
@@ -294,7 +253,7 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
 
     /// Integer accumulators start from a word for each row, `stride` bytes apart.
     #[inline(always)]
-    unsafe fn new(isa: I, starts: *const u8, stride: usize) -> Self {
+    pub unsafe fn new(isa: I, starts: *const u8, stride: usize) -> Self {
         let mut accumulators = [[[W::splat(isa, 0); MOST_VECTORS]; ROWS]; 2];
         for row in 0..if W::INTEGER { ROWS } else { 0 } {
             // SAFETY: the caller vouches for the words.
@@ -306,48 +265,64 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
 
     /// Takes the tile's next step of weights, against rows of `x` that are `stride` bytes apart.
     #[inline(always)]
-    unsafe fn add_step(&mut self, tile: &mut Tile, pace: Pace, x: *const u8, stride: usize) {
+    pub unsafe fn add_step(&mut self, tile: &mut Tile, pace: Pace, x: *const u8, stride: usize) {
         let (isa, bytes) = (self.isa, 4 * W::STEP_WORDS);
         tile.prefetch::<I, ROWS>(isa, pace, bytes);
         // SAFETY: the caller vouches for the step and for its parts of x.
         unsafe {
-            if const { ROWS == 1 } {
-                for vector in 0..I::TILE_VECTORS {
-                    // Decoding can set the pace, so a narrow panel does none for nothing.
-                    if vector > 0 && vector >= tile.vectors {
-                        break;
-                    }
-                    let parts = W::decode(isa, tile.unchecked_weights_at::<I>(vector, bytes));
-                    for part in 0..W::PARTS {
-                        let x = W::splat(isa, x.add(4 * part).cast::<i32>().read());
-                        let sum = &mut self.accumulators[part % 2][0][vector];
-                        *sum = W::multiply_add(isa, *sum, parts[part], x);
-                    }
+            if const { ROWS > 1 } {
+                return self.add_vectors(tile, (0, I::TILE_VECTORS), x, stride);
+            }
+            for vector in 0..I::TILE_VECTORS {
+                // Decoding can set the pace, so a narrow panel does none for nothing.
+                if vector > 0 && vector >= tile.vectors {
+                    break;
                 }
-            } else {
-                // More rows have no registers to spare, and decode each part as they come to it.
+                let parts = W::decode(isa, tile.unchecked_weights_at::<I>(vector, bytes));
                 for part in 0..W::PARTS {
-                    let mut weights = [W::splat(isa, 0); MOST_VECTORS];
-                    for vector in 0..I::TILE_VECTORS {
-                        let step = tile.weights_at::<I>(vector, bytes);
-                        weights[vector] = W::decode(isa, step)[part];
-                    }
-                    for row in 0..ROWS {
-                        let x = W::splat(isa, x.add(row * stride + 4 * part).cast::<i32>().read());
-                        let accumulators = &mut self.accumulators[0][row];
-                        for vector in 0..I::TILE_VECTORS {
-                            accumulators[vector] =
-                                W::multiply_add(isa, accumulators[vector], weights[vector], x);
-                        }
-                    }
+                    let x = W::operand(isa, x.add(4 * part).cast::<i32>().read());
+                    let sum = &mut self.accumulators[part % 2][0][vector];
+                    *sum = W::multiply_add(isa, *sum, parts[part], x);
                 }
             }
             tile.advance::<I>(bytes);
         }
     }
 
+    /// The same without a prefetch, for so many vectors from `first` on, into the first accumulators.
+    /// Several rows have no registers to spare, and decode each part as they come to it.
     #[inline(always)]
-    fn floats(&self, row: usize, vector: usize) -> I::Floats {
+    pub unsafe fn add_vectors(
+        &mut self,
+        tile: &mut Tile,
+        (first, vectors): (usize, usize),
+        x: *const u8,
+        stride: usize,
+    ) {
+        let (isa, bytes) = (self.isa, 4 * W::STEP_WORDS);
+        // SAFETY: the caller vouches for the step and for its parts of x.
+        unsafe {
+            for part in 0..W::PARTS {
+                let mut weights = [W::splat(isa, 0); MOST_VECTORS];
+                for vector in 0..vectors {
+                    weights[vector] =
+                        W::decode(isa, tile.weights_at::<I>(first + vector, bytes))[part];
+                }
+                for row in 0..ROWS {
+                    let x = W::operand(isa, x.add(row * stride + 4 * part).cast::<i32>().read());
+                    let accumulators = &mut self.accumulators[0][row];
+                    for vector in 0..vectors {
+                        accumulators[vector] =
+                            W::multiply_add(isa, accumulators[vector], weights[vector], x);
+                    }
+                }
+            }
+        }
+        tile.advance::<I>(bytes);
+    }
+
+    #[inline(always)]
+    pub fn floats(&self, row: usize, vector: usize) -> I::Floats {
         let even = W::to_floats(self.isa, self.accumulators[0][row][vector]);
         match Self::APART {
             true => self.isa.add(even, W::to_floats(self.isa, self.accumulators[1][row][vector])),

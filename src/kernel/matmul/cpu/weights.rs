@@ -37,8 +37,14 @@ pub(super) trait Weights: Sync + 'static {
         vectors.as_chunks_mut().0[lane] = words[0];
     }
 
-    /// A word, of prepared x or of starting accumulators, in every lane.
+    /// A word in every lane.
     fn splat<I: Isa>(isa: I, word: i32) -> Self::Vector<I>;
+
+    /// A word of prepared x, as [`Weights::multiply_add`] takes it.
+    #[inline(always)]
+    fn operand<I: Isa>(isa: I, word: i32) -> Self::Vector<I> {
+        Self::splat(isa, word)
+    }
 
     /// The parts of a step.
     ///
@@ -95,6 +101,11 @@ macro_rules! integer_arithmetic {
         #[inline(always)]
         fn splat<I: Isa>(isa: I, word: i32) -> I::Words {
             isa.splat_word(word)
+        }
+
+        #[inline(always)]
+        fn operand<I: Isa>(isa: I, word: i32) -> I::Words {
+            isa.dot_operand(word)
         }
 
         #[inline(always)]

@@ -98,7 +98,7 @@ impl<const FORMAT: usize> Quants<FORMAT> {
                 let codes = from.add(piece * stride).cast::<i32>();
                 for part in 0..Self::SUB_BLOCK_PARTS {
                     x.codes[piece * Self::SUB_BLOCK_PARTS + part] =
-                        isa.splat_word(codes.add(part).read());
+                        isa.dot_operand(codes.add(part).read());
                 }
                 let trailer = codes.add(Self::SUB_BLOCK_PARTS).cast::<BlockTrailer>().read();
                 (x.starts[piece], x.scales[piece]) =
