@@ -71,6 +71,8 @@ pub(super) fn cases(cases: &mut Cases) {
     cases.seeded(
         [(1, 1), (130, 1), (4, 512), (4, 1024), (1, 16_384), (1, 32_768), (2, 300_007)].map(shape),
     );
+    // Several tiles of rows for each thread, in a number of whole lines that a tile's rows do not divide.
+    cases.seeded([shape((37, 1056))]);
     cases.seeded(ladder(15).map(|cols| shape((if cols < 300 { 67 } else { 5 }, cols))));
     for cols in [13, 301, 4096, 20_001] {
         cases.add(shape((2, cols)), Values::Zeros);
