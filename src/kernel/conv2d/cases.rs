@@ -17,6 +17,8 @@ const SHAPES: &[&str] = &[
     "c_in=64,h=6,w=6,c_out=96,kernel=3,pad=1,groups=4,bias=1",
     "c_in=171,h=3,w=8,c_out=171,kernel=3,pad=1,groups=171",
     "c_in=168,h=4,w=7,c_out=168,kernel=3,stride=2,pad=1,groups=168,bias=1",
+    // Whole lines of channels, in several blocks of K and of rows, under every kind of step.
+    "batch=2,c_in=96,h=13,w=9,c_out=10,kernel=3x2,stride=2x1,pad=2x1,dilation=1x3,groups=2,bias=1",
     // Some outputs see nothing but padding.
     "c_in=8,h=2,w=3,c_out=4,kernel=2,pad=3,bias=1",
     // Patches that do not overlap, as in a vision transformer.

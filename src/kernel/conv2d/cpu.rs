@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::cpu::isa::Isa;
 use crate::backend::cpu::program::CpuProgram;
 use crate::kernel::cpu::CpuKernel;
-use crate::kernel::cpu::costs::element_bytes;
+use crate::kernel::cpu::costs::{CACHE_LINE_BYTES, element_bytes};
 use crate::kernel::matmul;
 use crate::kernel::matmul::cpu_costs::CpuMatmul;
 use crate::model::{Basis, Costs, Term};
@@ -15,6 +15,9 @@ use crate::op::{Conv2d, Shape, Workload};
 #[serde(deny_unknown_fields)]
 pub(crate) struct CpuConv2d {
     pub product: CpuMatmul,
+    /// Tiles read the image in place, through a table of the addresses of its lines.
+    #[serde(default)]
+    pub indirect: bool,
 }
 
 fn shape_of(workload: &Workload) -> Option<Conv2d> {
@@ -23,6 +26,10 @@ fn shape_of(workload: &Workload) -> Option<Conv2d> {
         _ => None,
     }
 }
+
+/// The terms of copying patches, which an indirect convolution is without.
+const COPYING_TERMS: [&str; 4] =
+    ["packed_past_l1", "packed_past_l2", "reread_past_l2", "gathered_elements"];
 
 impl CpuConv2d {
     /// The gathering of `patches` patches, which the product then packs as any rows.
@@ -56,8 +63,13 @@ impl CpuConv2d {
 
 impl Costs for CpuConv2d {
     fn rank(&self, workload: &Workload) -> Option<f64> {
-        let path = self.product.path_for(&shape_of(workload)?.as_matmul());
-        (path == self.product.path).then_some(0.0)
+        let shape = shape_of(workload)?;
+        let has_whole_lines = (4 * shape.c_in / shape.groups).is_multiple_of(CACHE_LINE_BYTES);
+        match self.indirect {
+            _ if self.product.path_for(&shape.as_matmul()) != self.product.path => None,
+            true => (has_whole_lines && !shape.is_pointwise()).then_some(0.0),
+            false => Some(1.0),
+        }
     }
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
@@ -65,6 +77,7 @@ impl Costs for CpuConv2d {
         let mut terms = self.product.terms_of(&shape.as_matmul(), workload.family());
         let patches = self.product.busiest_rows(&shape.as_matmul());
         terms.extend(Self::gathering(&shape, patches, element_bytes(workload.act())));
+        terms.retain(|term| !(self.indirect && COPYING_TERMS.contains(&term.name)));
         terms
     }
 
@@ -77,6 +90,9 @@ impl Costs for CpuConv2d {
 impl CpuKernel for CpuConv2d {
     fn program<I: Isa>(&self, isa: I, workload: &Workload) -> Option<Box<dyn CpuProgram>> {
         let Shape::Conv2d(shape) = workload.shape() else { return None };
+        if self.indirect {
+            return Some(matmul::cpu::indirect_program(isa, &self.product, shape));
+        }
         Some(matmul::cpu::program(
             isa,
             &self.product,

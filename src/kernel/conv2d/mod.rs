@@ -17,7 +17,7 @@ use super::gpu::GpuVariant;
 use super::matmul::cuda_variants::{shrunk_to_fit, tile};
 use super::matmul::gemm::{Engine, GpuGemm};
 use super::matmul::opencl_variants::NAIVE;
-use super::matmul::vector_unit;
+use super::matmul::{MatmulPath, vector_unit};
 use super::{GpuSchedule, matmul};
 use crate::backend::cpu::isa::Isa;
 use crate::backend::gpu::driver::Capabilities;
@@ -26,8 +26,8 @@ use crate::format::Format;
 use crate::op::{Family, Op};
 
 pub(super) fn cpu_variants<I: Isa>(family: Family, cores: Cores) -> Vec<CpuVariant> {
-    let of_product = |(name, product)| {
-        CpuVariant::new(name, CpuConv2d { product }).on(vector_unit(family.format))
+    let of_product = |name, product, indirect| {
+        CpuVariant::new(name, CpuConv2d { product, indirect }).on(vector_unit(family.format))
     };
     let (lanes, tile_pixels) = (nonzero(I::LANES), nonzero(cpu_depthwise::TILE_PIXELS));
     let Cores { threads, caches } = cores;
@@ -43,8 +43,13 @@ pub(super) fn cpu_variants<I: Isa>(family: Family, cores: Cores) -> Vec<CpuVaria
             CpuDepthwise { is_wide, is_strided, threads, lanes, tile_pixels, caches },
         )
     };
-    let products = matmul::cpu_products::<I>(family, cores).into_iter().map(of_product);
-    products.chain(depthwise.map(of_regime)).collect()
+    let products = matmul::cpu_products::<I>(family, cores);
+    // Other formats are widened or quantised on their way into a patch.
+    let indirect = (products.iter())
+        .find(|(_, product)| product.path == MatmulPath::Blocked && family.format == Format::F32)
+        .map(|(_, product)| of_product("indirect", *product, true));
+    let copying = products.into_iter().map(|(name, product)| of_product(name, product, false));
+    copying.chain(indirect).chain(depthwise.map(of_regime)).collect()
 }
 
 pub(super) fn gpu_variants(family: Family, device: Capabilities) -> Vec<GpuVariant> {

@@ -1,12 +1,12 @@
 //! Prepares x inside the timed call: widened to f32, or quantised to 8 bits.
 //!
-//! Prepared x is in *pieces*: a cache line, or the codes of one block and its trailer.
+//! Prepared x is in *pieces*: a cache line, the address of one, or the codes of one block and its trailer.
 
 use std::marker::PhantomData;
 
 use crate::backend::cpu::isa::{Isa, LINE_BYTES};
 use crate::kernel::cpu::PREFETCH_BYTES;
-use crate::kernel::cpu::element::{Element, F16, ROUNDER, fold};
+use crate::kernel::cpu::element::{Element, F16, F32, ROUNDER, fold};
 
 pub(super) trait Activations: Sync + 'static {
     /// The format of x, the bias and the output.
@@ -16,6 +16,7 @@ pub(super) trait Activations: Sync + 'static {
     const PIECE_BYTES: usize = LINE_BYTES;
     const HAS_ROW_SCALE: bool = false;
     const HAS_BLOCK_SCALE: bool = false;
+    const IS_INDIRECT: bool = false;
 }
 
 pub(super) struct Widened<E>(PhantomData<E>);
@@ -24,6 +25,17 @@ impl<E: Element> Activations for Widened<E> {
     type Act = E;
 
     const PIECE_ELEMENTS: usize = LINE_BYTES / 4;
+}
+
+/// The lines of an image in f32, which stay where they are.
+pub(super) struct Addresses;
+
+impl Activations for Addresses {
+    type Act = F32;
+
+    const PIECE_ELEMENTS: usize = LINE_BYTES / 4;
+    const PIECE_BYTES: usize = size_of::<*const u8>();
+    const IS_INDIRECT: bool = true;
 }
 
 pub(super) struct RowCodes;

@@ -34,7 +34,7 @@ pub(super) unsafe fn sum_for_one_row<I: Isa, W: Weights, S: BlockScale>(
             let mut accumulators = Accumulators::<I, W, 1>::new(isa, tile.x.add(codes), x_bytes);
             for step in 0..steps {
                 let x = tile.x.add(4 * step * W::PARTS);
-                accumulators.add_step(&mut tile, pace, x, x_bytes);
+                accumulators.add_step(&mut tile, pace, |_| x);
             }
             tile.prefetch::<I, 1>(isa, pace, S::BYTES);
             for vector in 0..I::TILE_VECTORS {
@@ -101,7 +101,7 @@ unsafe fn sum_half<I: Isa, W: Weights, S: BlockScale, const ROWS: usize>(
                 tile.prefetch::<I, ROWS>(isa, pace, 4 * W::STEP_WORDS);
                 for step in 0..2 {
                     let x = tile.x.add(4 * (2 * pair + step) * W::PARTS);
-                    accumulators.add_vectors(tile, (first, vectors), x, x_bytes);
+                    accumulators.add_vectors(tile, (first, vectors), |row| x.add(row * x_bytes));
                 }
             }
             if half == 0 {

@@ -7,7 +7,7 @@ use super::quants::{self, Quants, RUN_ELEMENTS};
 use super::scales::{BlockScale, E4m3Scale, E8m0Scale, F16Scale, F32Scale, Unscaled};
 use super::small_floats::{Fp4, Fp6, Fp8, Nf4};
 use super::tile::{self, Tile};
-use super::weights::{Int2, Int4, Int8, Weights};
+use super::weights::{Filters, Int2, Int4, Int8, Weights};
 use crate::backend::cpu::isa::Isa;
 use crate::format::Format;
 use crate::kernel::cpu::element::{Bf16, F16, F32};
@@ -76,6 +76,10 @@ impl<I: Isa> Decoder<I> {
             Format::Iq4Nl => Self::quant::<{ Format::Iq4Nl as usize }>(),
             Format::Iq4Xs => Self::quant::<{ Format::Iq4Xs as usize }>(),
         }
+    }
+
+    pub fn indirect() -> Self {
+        Self::new::<Filters, Unscaled, GEMM>()
     }
 
     fn new<W: Weights, S: BlockScale, const MANY_ROWS: bool>() -> Self {

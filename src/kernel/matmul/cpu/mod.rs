@@ -1,5 +1,5 @@
 //! `gemv` and `gemm`: y[m, n] = x[m, k] times W[n, k] transposed, plus any bias. In a `conv2d` the
-//! rows of x are patches, gathered one at a time, and the pairs of the batch are its groups.
+//! rows of x are patches, gathered one at a time or read in place, and the pairs of the batch are its groups.
 //!
 //! Threads cut the batch, the rows and the columns by the schedule's grid, and need no barrier. W is laid
 //! out beforehand, at its own width, as *panels*: a tile's width of outputs, group after group of k.
@@ -31,7 +31,7 @@ use crate::kernel::cpu::costs::share;
 use crate::kernel::cpu::element::{Bf16, Element, F16, F32};
 use crate::kernel::cpu::{CpuKernel, PREFETCH_BYTES};
 use crate::op::{Conv2d, Matmul, Shape, Workload};
-use activations::{Activations, BlockCodes, RowCodes, Widened};
+use activations::{Activations, Addresses, BlockCodes, RowCodes, Widened};
 use ahead::{Ahead, Pace};
 use decoder::Decoder;
 use panels::Part;
@@ -75,6 +75,15 @@ pub(crate) fn program<I: Isa>(
         (MatmulPath::OneRow, Some(isa)) => product(isa, schedule, format, shape, conv),
         _ => product(isa, schedule, format, shape, conv),
     }
+}
+
+/// A convolution in f32 whose groups have whole lines of channels. It copies no patch.
+pub(crate) fn indirect_program<I: Isa>(
+    isa: I,
+    schedule: &CpuMatmul,
+    conv: Conv2d,
+) -> Box<dyn CpuProgram> {
+    Product::<I, Addresses>::boxed(isa, schedule, Format::F32, conv.as_matmul(), Some(conv))
 }
 
 fn product<I: Isa>(
@@ -201,7 +210,7 @@ impl<I: Isa, A: Activations> Product<I, A> {
         conv: Option<Conv2d>,
     ) -> Box<dyn CpuProgram> {
         let [m, n, k, batch] = [shape.m, shape.n, shape.k, shape.batch].map(|size| size as usize);
-        let decoder = Decoder::of(format);
+        let decoder = if A::IS_INDIRECT { Decoder::indirect() } else { Decoder::of(format) };
         let groups = k.div_ceil(decoder.group_elements);
         let block_bytes = match schedule.path {
             MatmulPath::Skinny => SKINNY_BLOCK_CODE_BYTES,
@@ -285,6 +294,10 @@ impl<I: Isa, A: Activations> Product<I, A> {
                 // SAFETY: the row is within x, and `needs` counts its part of the scratch.
                 unsafe {
                     let from = match &self.patches {
+                        Some(patches) if A::IS_INDIRECT => {
+                            self.point_at_patch(patches, x, block, &tile, row);
+                            continue;
+                        }
                         Some(patches) => patches.gather(isa, x, place, block.patch),
                         None => x.add((place.0 * self.m + place.1) * k * A::Act::BYTES),
                     };
@@ -316,6 +329,41 @@ impl<I: Isa, A: Activations> Product<I, A> {
                     }
                 }
             }
+        }
+    }
+
+    /// Padding is a line of zeros, in the room for a patch.
+    #[inline(always)]
+    unsafe fn point_at_patch(
+        &self,
+        patches: &Patches,
+        x: *const u8,
+        block: &Block,
+        tile: &Range<usize>,
+        row: usize,
+    ) {
+        let (mut index, mut left, mut to) = (0, 0, std::ptr::null_mut::<*const u8>());
+        // SAFETY: the patch has a line for each of the row's pieces.
+        unsafe {
+            block.patch.write_bytes(0, LINE_BYTES);
+            block.row_scales.add(row).write(1.0);
+            patches.for_each_line(
+                self.isa,
+                x,
+                (block.pair, block.first_row + row),
+                #[inline(always)]
+                |line| {
+                    if left == 0 {
+                        to = self
+                            .prepared(block, index, tile.start)
+                            .cast::<*const u8>()
+                            .add(row - tile.start);
+                        (left, index) = (self.pieces(self.block_groups), index + 1);
+                    }
+                    to.write(line.unwrap_or(block.patch));
+                    (to, left) = (to.wrapping_add(tile.len()), left - 1);
+                },
+            );
         }
     }
 

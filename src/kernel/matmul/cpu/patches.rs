@@ -15,6 +15,8 @@ pub(super) struct Patches {
     is_pointwise: bool,
     /// How far ahead a pointwise filter's pixels are prefetched.
     lead_pixels: usize,
+    /// And any other's, in whole pixels.
+    lead_bytes: usize,
 }
 
 impl Patches {
@@ -29,6 +31,7 @@ impl Patches {
             is_dense: shape.groups == 1 && shape.axes[1].dilation == 1,
             is_pointwise: shape.is_pointwise(),
             lead_pixels: PREFETCH_BYTES.div_ceil(group_bytes.max(2 * LINE_BYTES)),
+            lead_bytes: PREFETCH_BYTES.next_multiple_of(pixel_bytes),
         }
     }
 
@@ -51,12 +54,7 @@ impl Patches {
         scratch: *mut u8,
     ) -> *const u8 {
         let ([height, width], vector_bytes) = (&self.axes, 4 * I::LANES);
-        let (line, out_x) = (row / self.outputs[1], (row % self.outputs[1]) as u64);
-        let (image, out_y) = (line / self.outputs[0], (line % self.outputs[0]) as u64);
-        let pixel = |y: u64, x: u64| {
-            let index = (image as u64 * height.size + y) * width.size + x;
-            images.wrapping_add(index as usize * self.pixel_bytes + group * self.group_bytes)
-        };
+        let ([out_y, out_x], pixel) = self.locate(images, (group, row));
         if self.is_pointwise {
             let (own, step) = (
                 pixel(out_y * height.stride, out_x * width.stride),
@@ -91,16 +89,70 @@ impl Patches {
                 (to, tap) = (to.wrapping_add(run_bytes), tap + run);
             }
         }
-        // The filter's last rows are the ones that no earlier line of outputs has read.
-        let fresh_rows = height.kernel.saturating_sub(height.stride)..height.kernel;
-        for y in fresh_rows.filter_map(|tap| height.input(out_y, tap)) {
-            let ahead = pixel(y, out_x * width.stride);
-            let lead = PREFETCH_BYTES.div_ceil(self.pixel_bytes) * self.pixel_bytes;
-            for offset in (0..width.stride.min(run) as usize * self.group_bytes).step_by(LINE_BYTES)
-            {
-                isa.prefetch(ahead.wrapping_add(lead + offset));
+        self.prefetch_fresh(isa, [out_y, out_x], pixel, run);
+        scratch
+    }
+
+    /// The address of each line of a patch in turn, or `None` for one of padding. A group has whole lines.
+    #[inline(always)]
+    pub fn for_each_line<I: Isa>(
+        &self,
+        isa: I,
+        images: *const u8,
+        place: (usize, usize),
+        mut on_line: impl FnMut(Option<*const u8>),
+    ) {
+        let ([height, width], ([out_y, out_x], pixel)) = (&self.axes, self.locate(images, place));
+        for y in (0..height.kernel).map(|tap| height.input(out_y, tap)) {
+            for x in (0..width.kernel).map(|tap| width.input(out_x, tap)) {
+                let from = y.zip(x).map(|(y, x)| pixel(y, x));
+                for line in 0..self.group_bytes / LINE_BYTES {
+                    on_line(from.map(|from| from.wrapping_add(line * LINE_BYTES)));
+                }
             }
         }
-        scratch
+        self.prefetch_fresh(
+            isa,
+            [out_y, out_x],
+            pixel,
+            if self.is_dense { width.kernel } else { 1 },
+        );
+    }
+
+    /// An output pixel's place in its image, and the group's channels of each of that image's pixels.
+    #[inline(always)]
+    fn locate(
+        &self,
+        images: *const u8,
+        (group, row): (usize, usize),
+    ) -> ([u64; 2], impl Fn(u64, u64) -> *const u8) {
+        let [height, width] = &self.axes;
+        let (line, out_x) = (row / self.outputs[1], (row % self.outputs[1]) as u64);
+        let (image, out_y) = (line / self.outputs[0], (line % self.outputs[0]) as u64);
+        let pixel = move |y: u64, x: u64| {
+            let index = (image as u64 * height.size + y) * width.size + x;
+            images.wrapping_add(index as usize * self.pixel_bytes + group * self.group_bytes)
+        };
+        ([out_y, out_x], pixel)
+    }
+
+    /// The filter's last rows are the ones that no earlier line of outputs has read. `run` taps lie side by side.
+    #[inline(always)]
+    fn prefetch_fresh<I: Isa>(
+        &self,
+        isa: I,
+        [out_y, out_x]: [u64; 2],
+        pixel: impl Fn(u64, u64) -> *const u8,
+        run: u64,
+    ) {
+        let [height, width] = &self.axes;
+        let fresh_rows = height.kernel.saturating_sub(height.stride)..height.kernel;
+        for y in fresh_rows.filter_map(|tap| height.input(out_y, tap)) {
+            let ahead = pixel(y, out_x * width.stride).wrapping_add(self.lead_bytes);
+            for offset in (0..width.stride.min(run) as usize * self.group_bytes).step_by(LINE_BYTES)
+            {
+                isa.prefetch(ahead.wrapping_add(offset));
+            }
+        }
     }
 }

@@ -126,12 +126,23 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, pace: Pace, m
         let mut accumulators = Accumulators::<I, W, ROWS>::new(isa, tile.starts.cast(), 4);
         let mut steps_left = tile.groups;
         let line_steps = LINE_BYTES / (4 * W::PARTS);
+        while const { W::X_IS_INDIRECT } && steps_left > 0 {
+            let lines = tile.x.cast::<[*const u8; ROWS]>().read();
+            for first in (0..black_box(line_steps)).step_by(UNROLLED_STEPS) {
+                for step in 0..UNROLLED_STEPS {
+                    accumulators
+                        .add_step(&mut tile, pace, |row| lines[row].add(4 * (first + step)));
+                }
+            }
+            tile.x = tile.x.add(size_of_val(&lines));
+            steps_left -= line_steps;
+        }
         // On Zen 3 the end of a loop of 16 can be mispredicted for a whole run, at a fifth of the speed.
         while const { I::LANES == 8 && W::PARTS == 1 && ROWS > 1 } && steps_left >= line_steps {
             for first in (0..black_box(line_steps)).step_by(UNROLLED_STEPS) {
                 for step in 0..UNROLLED_STEPS {
                     let x = tile.x.add(4 * (first + step));
-                    accumulators.add_step(&mut tile, pace, x, LINE_BYTES);
+                    accumulators.add_step(&mut tile, pace, |row| x.add(row * LINE_BYTES));
                 }
             }
             tile.x = tile.x.add(ROWS * LINE_BYTES);
@@ -141,7 +152,7 @@ unsafe fn sum_steps<I: Isa, W: Weights, const ROWS: usize>(isa: I, pace: Pace, m
             let steps = steps_left.min(line_steps);
             for step in 0..steps {
                 let x = tile.x.add(4 * step * W::PARTS);
-                accumulators.add_step(&mut tile, pace, x, LINE_BYTES);
+                accumulators.add_step(&mut tile, pace, |row| x.add(row * LINE_BYTES));
             }
             tile.x = tile.x.add(ROWS * LINE_BYTES);
             steps_left -= steps;
@@ -263,15 +274,15 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
         Self { isa, accumulators }
     }
 
-    /// Takes the tile's next step of weights, against rows of `x` that are `stride` bytes apart.
+    /// Takes the tile's next step of weights, against the parts at which `x` points for each row.
     #[inline(always)]
-    pub unsafe fn add_step(&mut self, tile: &mut Tile, pace: Pace, x: *const u8, stride: usize) {
+    pub unsafe fn add_step(&mut self, tile: &mut Tile, pace: Pace, x: impl Fn(usize) -> *const u8) {
         let (isa, bytes) = (self.isa, 4 * W::STEP_WORDS);
         tile.prefetch::<I, ROWS>(isa, pace, bytes);
         // SAFETY: the caller vouches for the step and for its parts of x.
         unsafe {
             if const { ROWS > 1 } {
-                return self.add_vectors(tile, (0, I::TILE_VECTORS), x, stride);
+                return self.add_vectors(tile, (0, I::TILE_VECTORS), x);
             }
             for vector in 0..I::TILE_VECTORS {
                 // Decoding can set the pace, so a narrow panel does none for nothing.
@@ -280,7 +291,7 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
                 }
                 let parts = W::decode(isa, tile.unchecked_weights_at::<I>(vector, bytes));
                 for part in 0..W::PARTS {
-                    let x = W::operand(isa, x.add(4 * part).cast::<i32>().read());
+                    let x = W::operand(isa, x(0).add(4 * part).cast::<i32>().read());
                     let sum = &mut self.accumulators[part % 2][0][vector];
                     *sum = W::multiply_add(isa, *sum, parts[part], x);
                 }
@@ -296,8 +307,7 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
         &mut self,
         tile: &mut Tile,
         (first, vectors): (usize, usize),
-        x: *const u8,
-        stride: usize,
+        x: impl Fn(usize) -> *const u8,
     ) {
         let (isa, bytes) = (self.isa, 4 * W::STEP_WORDS);
         // SAFETY: the caller vouches for the step and for its parts of x.
@@ -309,7 +319,7 @@ impl<I: Isa, W: Weights, const ROWS: usize> Accumulators<I, W, ROWS> {
                         W::decode(isa, tile.weights_at::<I>(first + vector, bytes))[part];
                 }
                 for row in 0..ROWS {
-                    let x = W::operand(isa, x.add(row * stride + 4 * part).cast::<i32>().read());
+                    let x = W::operand(isa, x(row).add(4 * part).cast::<i32>().read());
                     let accumulators = &mut self.accumulators[0][row];
                     for vector in 0..vectors {
                         accumulators[vector] =

@@ -25,6 +25,8 @@ pub(super) trait Weights: Sync + 'static {
     const STEP_ELEMENTS: usize = Self::PARTS * if Self::INTEGER { 4 } else { 1 };
     /// What a decoded 1 stands for. Only the outputs are multiplied by it.
     const UNIT: f32 = 1.0;
+    /// Whether each piece of x is the address of a line.
+    const X_IS_INDIRECT: bool = false;
 
     /// What is added to each stored code. The accumulators start with it taken off.
     fn bias<I: Isa>() -> i32 {
@@ -134,6 +136,21 @@ impl Weights for F32 {
     unsafe fn decode<I: Isa>(isa: I, step: *const u8) -> impl Parts<I::Floats> {
         // SAFETY: the caller vouches for the pointer.
         [isa.bits_as_floats(unsafe { isa.load_words(step) })]
+    }
+}
+
+/// The filters of a convolution that reads its image in place.
+pub(super) struct Filters;
+
+impl Weights for Filters {
+    float_arithmetic!(1);
+
+    const X_IS_INDIRECT: bool = true;
+
+    #[inline(always)]
+    unsafe fn decode<I: Isa>(isa: I, step: *const u8) -> impl Parts<I::Floats> {
+        // SAFETY: the caller's contract is the same.
+        unsafe { F32::decode(isa, step) }
     }
 }
 
