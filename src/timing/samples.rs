@@ -115,6 +115,12 @@ impl Samples {
         Unshared { issue_ratio: own.map(|own| known.map_or(own, |known| own.min(known))) }
     }
 
+    /// The median, on a device that has such a ratio.
+    pub(crate) fn issue_ratio_of_last_visit(&self) -> Option<f64> {
+        let own = self.jobs.iter().flatten().filter(|one| one.visit + 1 == self.visits);
+        median(own.filter_map(|one| one.issue_ratio))
+    }
+
     /// What spoilt the most samples of these jobs.
     pub(crate) fn main_disturbance(
         &self,

@@ -58,19 +58,6 @@ impl Sampler {
         self.random.shuffle(jobs);
     }
 
-    /// Takes one sample of a job that starts another program, while the backend rests. It counts with the last visit.
-    pub(super) fn start(
-        &mut self,
-        host_jobs: HostJobs,
-        experiment: &mut Experiment,
-        job: usize,
-        round: u32,
-    ) -> Result<()> {
-        let Task::Host(index) = experiment.tasks[job] else { return Ok(()) };
-        experiment.samples.add_to_last_visit(job, round, host_jobs(index, 1)?);
-        Ok(())
-    }
-
     /// Takes these rounds, each a shuffle of its jobs, and adds them to the experiment's samples.
     /// `pacer` is a probe of arithmetic. False, with no round taken, if the device never settles.
     pub(in crate::gate) fn visit(

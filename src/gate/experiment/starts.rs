@@ -1,23 +1,26 @@
 //! Which samples are taken where each is a start of another program, and takes seconds.
 //!
 //! A round has every open trial and a share of the calibration shapes, shuffled, so that the device's
-//! drift is in both. The roofs are probed just before each trial.
+//! drift is in both. The roofs are probed just before each trial. Those probes also tell whether
+//! another hardware thread shares a core, which cannot be seen from outside the program while it runs.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::evidence::Look;
 use super::judgement::Judgement;
-use super::{Experiment, HostJobs, NEVER_SETTLED, Sampler};
+use super::{Experiment, HostJobs, NEVER_SETTLED, Sampler, Task};
 use crate::error::{Error, Result};
 use crate::gate::run::Rules;
 use crate::gate::session::Report;
 use crate::kernel::Backend;
+use crate::timing::Sample;
 
 /// The fewest whose interval has ends, so that a case can fail at the first look.
 const FIRST_ROUNDS: usize = 11;
-/// What is undecided then gets more rounds, up to so many in all, or for this long.
-const MOST_ROUNDS: usize = 33;
+/// What is undecided then gets more rounds, up to so many in all, or for this long. A neighbour
+/// may stay on a core for a minute, which is over a hundred rounds of a small model.
+const MOST_ROUNDS: usize = 300;
 const LONGEST_EXTRA: Duration = Duration::from_secs(180);
 const SAMPLES_A_SHAPE: usize = 4;
 /// Enough for the round's drift factor.
@@ -117,14 +120,20 @@ impl Starts<'_> {
         self.sampler.shuffle(&mut jobs);
         let round = self.experiment.samples.begin_round();
         for job in jobs {
+            let mut issue_ratio = None;
             if let Some(trial) = self.experiment.trials.iter().find(|trial| trial.job == job) {
                 let rounds = vec![self.experiment.watched().to_vec(); PROBE_ROUNDS];
                 let pacer = self.experiment.rate_probe(trial.parts[0].unit)?;
                 if !self.sampler.visit(self.backend, None, self.experiment, pacer, &rounds)? {
                     return Err(Error::unavailable(NEVER_SETTLED));
                 }
+                issue_ratio = self.experiment.samples.issue_ratio_of_last_visit();
             }
-            self.sampler.start(host_jobs, self.experiment, job, round)?;
+            // It runs while the backend rests.
+            if let Task::Host(index) = self.experiment.tasks[job] {
+                let sample = Sample { issue_ratio, ..host_jobs(index, 1)? };
+                self.experiment.samples.add_to_last_visit(job, round, sample);
+            }
         }
         Ok(())
     }

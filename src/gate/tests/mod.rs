@@ -12,6 +12,7 @@ mod own;
 mod record;
 mod scripted;
 mod simulated;
+mod starts;
 mod steps;
 mod views;
 
