@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::quantize::Quantized;
+use crate::quantize::{Quantized, excess};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct KlBudget {
@@ -13,10 +13,12 @@ pub(super) struct KlBudget {
     pub original: PathBuf,
     pub quantized: Quantized,
     pub text: Option<PathBuf>,
+    pub tokenizer: Option<PathBuf>,
+    pub importance: Option<PathBuf>,
     pub tokens: Option<usize>,
-    pub rounds_activations: bool,
-    /// A step is a case for each thread count, and is evaluated once.
-    pub measured_nats: OnceLock<f64>,
+    pub rounds_activations: Option<bool>,
+    /// A step is a case for each thread count, and is evaluated once: the mean, and that with rounded activations.
+    pub measured_nats: OnceLock<(f64, Option<f64>)>,
 }
 
 impl KlBudget {
@@ -28,18 +30,21 @@ impl KlBudget {
     }
 
     #[cfg(feature = "accuracy")]
-    fn evaluate(&self, on_progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<f64> {
+    fn evaluate(&self, on_progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<(f64, Option<f64>)> {
         use crate::quantize::Evaluation;
         let evaluation = Evaluation::new(&self.original, self.quantized.clone());
         let evaluation = self.text.iter().fold(evaluation, Evaluation::text);
+        let evaluation = self.tokenizer.iter().fold(evaluation, Evaluation::tokenizer);
+        let evaluation = self.importance.iter().fold(evaluation, Evaluation::importance_matrix);
         let evaluation = self.tokens.into_iter().fold(evaluation, Evaluation::tokens);
         let evaluation =
-            if self.rounds_activations { evaluation.round_activations() } else { evaluation };
-        Ok(evaluation.run_reporting(on_progress)?.kl_mean())
+            self.rounds_activations.into_iter().fold(evaluation, Evaluation::round_activations);
+        let accuracy = evaluation.run_reporting(on_progress)?;
+        Ok((accuracy.kl_mean(), accuracy.rounded_kl_mean()))
     }
 
     #[cfg(not(feature = "accuracy"))]
-    fn evaluate(&self, _: &(dyn Fn(Progress<'_>) + Sync)) -> Result<f64> {
+    fn evaluate(&self, _: &(dyn Fn(Progress<'_>) + Sync)) -> Result<(f64, Option<f64>)> {
         Err(crate::error::Error::input(
             "`kl_budget` needs rooftest's feature `accuracy`; add it in Cargo.toml",
         ))
@@ -47,10 +52,7 @@ impl KlBudget {
 
     /// Why it is missed, if it has been measured and is.
     pub(super) fn excess(&self) -> Option<String> {
-        let nats = self.measured_nats.get().filter(|nats| **nats > self.most_nats)?;
-        Some(format!(
-            "has a mean KL divergence of {nats:.5}, over its budget of {}",
-            self.most_nats
-        ))
+        let (nats, rounded_nats) = *self.measured_nats.get()?;
+        Some(format!("has {}", excess(nats, rounded_nats, ("its budget", self.most_nats))?))
     }
 }

@@ -59,6 +59,8 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kl_mean: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rounded_kl_mean: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kl_budget: Option<f64>,
     pub(crate) variant: Option<String>,
     pub(crate) unit: Option<Unit>,
@@ -87,7 +89,8 @@ impl CaseResult {
             memory_bytes: case.step().map(Step::memory),
             memory_budget_bytes: case.subject.budget().memory,
             time_budget_s: case.subject.budget().time,
-            kl_mean: case.subject.budget().kl.and_then(|own| own.measured_nats.get().copied()),
+            kl_mean: case.subject.budget().kl.and_then(|own| Some(own.measured_nats.get()?.0)),
+            rounded_kl_mean: case.subject.budget().kl.and_then(|own| own.measured_nats.get()?.1),
             kl_budget: case.subject.budget().kl.map(|own| own.most_nats),
             verdict,
             reason: Some(reason.to_string()),
@@ -128,6 +131,7 @@ impl CaseResult {
             memory_budget_bytes: None,
             time_budget_s: None,
             kl_mean: None,
+            rounded_kl_mean: None,
             kl_budget: None,
             variant: None,
             unit: None,

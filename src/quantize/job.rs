@@ -12,7 +12,8 @@ pub(super) struct Job {
     pub tokenizer: Option<PathBuf>,
     pub tokens: Option<usize>,
     pub importance: Option<PathBuf>,
-    pub rounds_activations: bool,
+    /// By default they stay floats, and a sample is run again with them rounded.
+    pub rounds_activations: Option<bool>,
     pub on_progress: Box<dyn Fn(Progress<'_>) + Send + Sync>,
 }
 
@@ -25,7 +26,7 @@ impl Job {
             tokenizer,
             tokens,
             importance,
-            rounds_activations: false,
+            rounds_activations: None,
             on_progress: Box::new(|_| ()),
         }
     }

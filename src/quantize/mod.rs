@@ -11,6 +11,7 @@ mod findings;
 mod forward;
 mod job;
 mod layer;
+mod limit;
 mod matrix;
 mod measure;
 mod name;
@@ -30,6 +31,9 @@ pub use findings::Sensitivity;
 pub use forward::LanguageModel;
 pub(crate) use layer::Inputs;
 pub use layer::Layer;
+#[cfg(feature = "accuracy")]
+pub(crate) use limit::nats_text;
+pub(crate) use limit::{excess, least_limit};
 #[cfg(feature = "accuracy")]
 pub use planner::{Budget, Planned, Planner};
 #[cfg(feature = "accuracy")]

@@ -3,17 +3,17 @@
 use std::fmt;
 
 use super::table::{grouped, table};
-use crate::quantize::Accuracy;
+use crate::quantize::{Accuracy, nats_text};
 
 impl fmt::Display for Accuracy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let percent = |share: f64| format!("{:.1}%", 100.0 * share);
         let hundredths = |value: f64| format!("{value:.2}");
         let rows = [
-            ("KL divergence, mean", nats(self.kl_mean), nats(self.kl_mean_error)),
-            ("  median", nats(self.kl_median), String::new()),
-            ("  99th percentile", nats(self.kl_p99), String::new()),
-            ("  greatest", nats(self.kl_max), String::new()),
+            ("KL divergence, mean", nats_text(self.kl_mean), nats_text(self.kl_mean_error)),
+            ("  median", nats_text(self.kl_median), String::new()),
+            ("  99th percentile", nats_text(self.kl_p99), String::new()),
+            ("  greatest", nats_text(self.kl_max), String::new()),
             ("same top token", percent(self.top1_agreement), percent(self.top1_agreement_error)),
             ("perplexity", hundredths(self.perplexity), hundredths(self.perplexity_error)),
             (
@@ -23,20 +23,17 @@ impl fmt::Display for Accuracy {
             ),
             ("weights", self.weight_bytes.to_string(), String::new()),
         ];
-        let rows = rows.map(|(name, value, error)| [name.to_owned(), value, error]);
+        let mut rows = Vec::from(rows.map(|(name, value, error)| [name.to_owned(), value, error]));
+        if let Some(rounded) = self.rounded_kl_mean {
+            rows.insert(
+                4,
+                ["  mean with 8-bit activations".to_owned(), nats_text(rounded), String::new()],
+            );
+        }
         writeln!(f, "{}\n", table(["", ">value", ">standard error"], rows))?;
         let [scored, tokens] = [self.scored_tokens, self.tokens].map(|count| grouped(count as u64));
         let source =
             if self.generated_text { "that the original generated" } else { "of the text" };
         writeln!(f, "Scored on {scored} of {tokens} tokens {source}. Divergences are in nats.")
-    }
-}
-
-/// Three digits or more.
-pub(super) fn nats(value: f64) -> String {
-    match value {
-        0.0 => "0".into(),
-        ..0.001 => format!("{value:.2e}"),
-        _ => format!("{value:.5}"),
     }
 }

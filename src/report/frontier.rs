@@ -5,26 +5,26 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::accuracy::nats;
 use super::cells::or_dash;
 use super::page::document;
 use super::table::table;
 use crate::error::Result;
 use crate::file::FileKind;
-use crate::quantize::{Kind, Planned, Point};
+use crate::quantize::{Kind, Planned, Point, nats_text};
 
 impl fmt::Display for Planned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut headings = vec!["", ">size"];
         headings.extend(self.device.as_ref().map(|_| ">time"));
-        headings.extend([">mean KL", ">error", ">same top"]);
+        headings.extend([">mean KL", ">error", ">8-bit activations", ">same top"]);
         let row = |point: &Point| {
             let mark = if point.kind == Kind::Chosen { "* " } else { "  " };
             let mut cells = vec![format!("{mark}{}", point.name), point.weight_bytes.to_string()];
             cells.extend(self.device.as_ref().map(|_| or_dash(point.time_s)));
             cells.extend([
-                nats(point.kl_mean),
-                nats(point.kl_mean_error),
+                nats_text(point.kl_mean),
+                nats_text(point.kl_mean_error),
+                or_dash(point.rounded_kl_mean.map(nats_text)),
                 format!("{:.1}%", 100.0 * point.top1_agreement),
             ]);
             cells
@@ -63,11 +63,12 @@ impl Planned {
     /// For a POSIX shell, an option on each line.
     fn command(&self) -> Option<String> {
         let (base, options) = self.llama_quantize_args()?.split_last()?;
-        let input =
-            self.gguf.as_ref().map_or("model-f16.gguf".into(), |path| path.display().to_string());
+        let input = self.gguf.as_deref().unwrap_or(Path::new("model-f16.gguf"));
+        // Named after the input, so that it is neither that nor another model's.
+        let output = format!("{}-planned.gguf", input.file_stem()?.display());
         let mut lines = vec!["llama-quantize".to_owned()];
         lines.extend(options.chunks(2).map(|pair| format!("{} {}", pair[0], quoted(&pair[1]))));
-        lines.push(format!("{} model-planned.gguf {base}", quoted(&input)));
+        lines.push(format!("{} {} {base}", quoted(&input.to_string_lossy()), quoted(&output)));
         Some(lines.join(" \\\n  "))
     }
 }

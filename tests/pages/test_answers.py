@@ -166,6 +166,9 @@ class Answers(PageTest):
         self.show("plan")
         planned = record("plan")
         self.assert_shows(self.tile("size"), planned["weight_bytes"])
+        self.assert_shows(self.tile("with 8-bit activations"), planned["rounded_kl_mean"])
+        self.assertIn("within 60.0 kB. Its matrices: ", self.texts(".note")[0])
+        self.assertEqual(self.texts(".warning"), [f"Warning: {own}" for own in planned["warnings"]])
         rows = self.rows("#frontier table")
         for row, point in zip(rows, planned["frontier"], strict=True):
             self.assertEqual(row["name"], point["name"])

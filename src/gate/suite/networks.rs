@@ -39,22 +39,25 @@ pub(super) struct NamedNetwork {
     devices: Option<Vec<DeviceSize>>,
     shapes: Option<bool>,
     measure: Option<bool>,
-    #[serde(default, deserialize_with = "number")]
+    #[serde(default, deserialize_with = "given")]
     memory_budget_mib: Option<f64>,
-    #[serde(default, deserialize_with = "number")]
+    #[serde(default, deserialize_with = "given")]
     time_budget_ms: Option<f64>,
-    #[serde(default, deserialize_with = "number")]
+    #[serde(default, deserialize_with = "given")]
     kl_budget: Option<f64>,
     /// The original of a `network` that is a quantised file.
     reference: Option<PathBuf>,
+    #[serde(default, deserialize_with = "given")]
     text: Option<PathBuf>,
+    tokenizer: Option<PathBuf>,
+    imatrix: Option<PathBuf>,
     tokens: Option<usize>,
     round_activations: Option<bool>,
 }
 
-/// A key without a value, as an unset variable leaves it in a template, must not lift the budget.
-fn number<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {
-    f64::deserialize(value).map(Some)
+/// A key without a value, as an unset variable leaves it in a template, must not lift or ease the budget.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
 }
 
 impl NamedNetwork {
@@ -126,14 +129,17 @@ impl NamedNetwork {
                 ));
             }
         };
-        let (text, tokens) = (self.text.as_ref().map(|path| folder.join(path)), self.tokens);
+        let [text, tokenizer, importance] = [&self.text, &self.tokenizer, &self.imatrix]
+            .map(|path| Some(folder.join(path.as_ref()?)));
         Ok(Some(Arc::new(KlBudget {
             most_nats,
             original,
             quantized,
             text,
-            tokens,
-            rounds_activations: self.round_activations == Some(true),
+            tokenizer,
+            importance,
+            tokens: self.tokens,
+            rounds_activations: self.round_activations,
             measured_nats: OnceLock::new(),
         })))
     }
@@ -149,14 +155,14 @@ impl NamedNetwork {
         let memory_mib = positive("memory_budget_mib", self.memory_budget_mib)?;
         let time_ms = positive("time_budget_ms", self.time_budget_ms)?;
         let kl = positive("kl_budget", self.kl_budget)?;
+        let files = [&self.reference, &self.text, &self.tokenizer, &self.imatrix];
         if kl.is_none()
-            && (self.reference.is_some()
-                || self.text.is_some()
+            && (files.into_iter().any(Option::is_some)
                 || self.tokens.is_some()
                 || self.round_activations.is_some())
         {
             return Err(Error::input(
-                "`reference`, `text`, `tokens` and `round_activations` are for a `kl_budget`",
+                "`reference`, `text`, `tokenizer`, `imatrix`, `tokens` and `round_activations` are for a `kl_budget`",
             ));
         }
         let is_untimed = self.measure == Some(false);

@@ -50,7 +50,7 @@ impl Encoder<'_> {
         Ok(Weights { matrix, input_run: self.input_run(scheme, cols) })
     }
 
-    pub fn input_run(&self, scheme: Scheme, cols: usize) -> Option<usize> {
+    fn input_run(&self, scheme: Scheme, cols: usize) -> Option<usize> {
         input_run(scheme.format()?, cols).filter(|_| self.rounds_activations)
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Accuracy, Encoder, Importance, Reference, Scores, Text, input_run};
+use super::{Accuracy, Encoder, Importance, Reference, Text, Trial, input_run};
 use crate::error::{Error, Result};
 use crate::format::Scheme;
 use crate::network::Setting;
@@ -81,10 +81,10 @@ impl Evaluation {
         self
     }
 
-    /// Rounds the activations that meet integer weights to 8 bits, as a CPU's kernels do. By default
-    /// they stay floats, and the error is the weights' alone.
-    pub fn round_activations(mut self) -> Self {
-        self.job.rounds_activations = true;
+    /// Says whether the runtime rounds the activations that meet integer weights to 8 bits, as a CPU's
+    /// kernels do. By default they stay floats, and [`Accuracy::rounded_kl_mean`] is added.
+    pub fn round_activations(mut self, rounds: bool) -> Self {
+        self.job.rounds_activations = Some(rounds);
         self
     }
 
@@ -122,7 +122,7 @@ impl Evaluation {
         report(text.progress(), "reading the model");
         let original = model.load(|_, _| None)?;
         report(text.progress(), "quantising");
-        let rounds_activations = job.rounds_activations;
+        let rounds_activations = job.rounds_activations == Some(true);
         let other = match other {
             Other::File(file) => {
                 file.load(|format, cols| input_run(format, cols).filter(|_| rounds_activations))?
@@ -132,7 +132,7 @@ impl Evaluation {
                     .decoder(&schemes)?
             }
         };
-        let mut scores = Scores::default();
+        let mut trial = Trial::new(&original, other, job.rounds_activations);
         loop {
             let [done, total] = text.progress();
             let generating = |count: usize| report([(done + count) / 2, total], "generating text");
@@ -144,9 +144,9 @@ impl Evaluation {
             );
             let reference = Reference::new(&original, batch, &mut |_, _| ());
             report([halfway, total], "running the quantised model");
-            scores.add([&original, &other], &reference)?;
+            trial.add(&reference)?;
         }
-        Ok(scores.finish(weight_bytes, text.is_generated()))
+        Ok(trial.finish(weight_bytes, text.is_generated()))
     }
 
     fn other(&self, model: &Checkpoint) -> Result<(Other, Bytes)> {

@@ -7,6 +7,7 @@ mod importance;
 mod inputs;
 mod scores;
 mod text;
+mod trial;
 
 pub use evaluation::Evaluation;
 pub use scores::Accuracy;
@@ -16,3 +17,4 @@ pub(super) use importance::Importance;
 pub(super) use inputs::Inputs;
 pub(super) use scores::{Reference, Scores};
 pub(super) use text::{Batch, Text};
+pub(super) use trial::Trial;

@@ -7,6 +7,7 @@ use super::Batch;
 use crate::error::{Error, Result};
 use crate::kernel::forward::{Divergence, PANEL_ROWS};
 use crate::quantize::forward::{Decoder, Observer, Stream};
+use crate::quantize::{excess, least_limit};
 use crate::units::Bytes;
 
 /// The logits of a batch are held for so many tokens of the vocabulary at a time.
@@ -21,6 +22,7 @@ pub struct Accuracy {
     pub(crate) kl_median: f64,
     pub(crate) kl_p99: f64,
     pub(crate) kl_max: f64,
+    pub(crate) rounded_kl_mean: Option<f64>,
     pub(crate) top1_agreement: f64,
     pub(crate) top1_agreement_error: f64,
     pub(crate) perplexity: f64,
@@ -42,6 +44,22 @@ impl Accuracy {
     /// The standard error of [`Self::kl_mean`].
     pub fn kl_mean_error(&self) -> f64 {
         self.kl_mean_error
+    }
+
+    /// An estimate of [`Self::kl_mean`] in a runtime that rounds activations to 8 bits, from a quarter of
+    /// the text. There is none without integer weights, or where one kind of activations was asked for.
+    pub fn rounded_kl_mean(&self) -> Option<f64> {
+        self.rounded_kl_mean
+    }
+
+    /// How it misses a limit of so many nats, if it does: [`Self::kl_mean`] is over that, or
+    /// [`Self::rounded_kl_mean`] is over twice that.
+    pub fn excess_over(&self, most_nats: f64) -> Option<String> {
+        excess(self.kl_mean, self.rounded_kl_mean, ("the limit", most_nats))
+    }
+
+    pub(crate) fn least_limit(&self) -> f64 {
+        least_limit(self.kl_mean, self.rounded_kl_mean)
     }
 
     /// The divergence that 99 of 100 tokens stay under.
@@ -86,6 +104,14 @@ impl Reference {
         let mut stream = original.embed(&batch.tokens, 0..batch.length);
         original.run(0..original.blueprint.blocks.len(), &mut stream, observe);
         Self { head_inputs: original.head_inputs(&stream, batch.scored(), observe), batch }
+    }
+
+    pub fn first_windows(&self, count: usize) -> Self {
+        let (Batch { tokens, length }, all) = (&self.batch, self.batch.windows().count());
+        Self {
+            batch: Batch { tokens: tokens[..count * length].to_vec(), length: *length },
+            head_inputs: self.head_inputs[..self.head_inputs.len() / all * count].to_vec(),
+        }
     }
 
     /// The stream before the first block.
@@ -183,6 +209,11 @@ impl Scores {
         self.kl.get()[0]
     }
 
+    /// Of each scored token, in the order of the text.
+    pub fn divergences(&self) -> &[f32] {
+        &self.divergences
+    }
+
     /// At least one batch has been added.
     pub fn finish(mut self, weight_bytes: Bytes, generated_text: bool) -> Accuracy {
         self.divergences.sort_by(f32::total_cmp);
@@ -206,6 +237,7 @@ impl Scores {
             kl_median: quantile(0.5),
             kl_p99: quantile(0.99),
             kl_max: quantile(1.0),
+            rounded_kl_mean: None,
             top1_agreement,
             top1_agreement_error,
             perplexity,

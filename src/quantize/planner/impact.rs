@@ -2,12 +2,13 @@
 //!
 //! A block's matrix is run once, at about four bits. Its other formats scale that divergence by their
 //! squared error on the recorded inputs. Tables and the head are run in each format: they are large,
-//! and their rows matter unequally.
+//! and their rows matter unequally. A format that rounded activations ruin counts as the limit that it needs.
 
 use crate::error::Result;
 use crate::format::{Format, Scheme};
-use crate::quantize::accuracy::{Batch, Encoder, Inputs, Reference, Scores};
-use crate::quantize::forward::Stream;
+use crate::quantize::accuracy::{Batch, Encoder, Inputs, Reference, Scores, Trial, input_run};
+use crate::quantize::forward::{Decoder, Stream};
+use crate::quantize::least_limit;
 
 /// A bit changes a divergence fourfold, so an estimate that is a quarter off loses next to nothing.
 const PROBE_TOKENS: usize = 128;
@@ -19,6 +20,8 @@ const SAMPLED_ROWS: usize = 128;
 
 pub(super) struct Impact<'a> {
     pub encoder: Encoder<'a>,
+    /// As the user gave it.
+    pub rounds_activations: Option<bool>,
     pub inputs: &'a Inputs,
     pub text: &'a [Reference],
 }
@@ -38,7 +41,7 @@ impl Impact<'_> {
         let probe = self.probe(TABLE_PROBES);
         for index in matrices_of(None) {
             on_matrix(done.next().unwrap_or(0), index);
-            let of_format = |format: &Format| self.divergence(&probe, (index, *format), None);
+            let of_format = |format: &Format| self.of_table(&probe, index, *format);
             nats[index] = candidates[index].iter().map(of_format).collect::<Result<_>>()?;
         }
         let probe = self.probe(BLOCK_PROBES);
@@ -49,18 +52,21 @@ impl Impact<'_> {
                 let formats = &candidates[index];
                 let errors = formats
                     .iter()
-                    .map(|format| self.squared_error(index, *format))
+                    .map(|format| self.squared_errors(index, *format))
                     .collect::<Result<Vec<_>>>()?;
                 let distance =
                     |at: &usize| (Scheme::from(formats[*at]).bits_per_element() - PROBE_BITS).abs();
                 let run = (0..formats.len())
                     .min_by(|a, b| distance(a).total_cmp(&distance(b)))
                     .unwrap_or(0);
-                let measured =
-                    self.divergence(&probe, (index, formats[run]), Some((block, &stream)))?;
+                let measured = self.of_block(&probe, (index, formats[run]), (block, &stream))?;
                 // A divergence that rounds to nothing must not hide which format is the more accurate.
-                let factor = if errors[run] > 0.0 { measured.max(1e-9) / errors[run] } else { 1.0 };
-                nats[index] = errors.iter().map(|error| factor * error).collect();
+                let (of_run, _) = errors[run];
+                let factor = if of_run > 0.0 { measured.max(1e-9) / of_run } else { 1.0 };
+                nats[index] = errors
+                    .iter()
+                    .map(|(own, rounded)| factor * least_limit(*own, *rounded))
+                    .collect();
             }
             original.run(block..block + 1, &mut stream, &mut |_, _| ());
         }
@@ -77,51 +83,63 @@ impl Impact<'_> {
         Reference::new(self.encoder.original, Batch { tokens, length }, &mut |_, _| ())
     }
 
-    /// `start` is a block before which nothing changes, and the stream there.
-    fn divergence(
+    /// The original with one matrix in this format, unless it is in that already.
+    fn changed(&self, index: usize, format: Format) -> Result<Option<Decoder>> {
+        let mut other = self.encoder.original.clone();
+        if format == other.matrices[index].matrix.format() {
+            return Ok(None);
+        }
+        other.matrices[index] = self.encoder.weights(index, format.into())?;
+        Ok(Some(other))
+    }
+
+    fn of_table(&self, probe: &Reference, index: usize, format: Format) -> Result<f64> {
+        let Some(other) = self.changed(index, format)? else { return Ok(0.0) };
+        let mut trial = Trial::new(self.encoder.original, other, self.rounds_activations);
+        trial.add(probe)?;
+        Ok(trial.least_limit())
+    }
+
+    /// `stream` is that before the matrix's block.
+    fn of_block(
         &self,
         probe: &Reference,
         (index, format): (usize, Format),
-        start: Option<(usize, &Stream)>,
+        (block, stream): (usize, &Stream),
     ) -> Result<f64> {
-        let (original, mut scores) = (self.encoder.original, Scores::default());
-        if format == original.matrices[index].matrix.format() {
-            return Ok(0.0);
-        }
-        let mut other = original.clone();
-        other.matrices[index] = self.encoder.weights(index, format.into())?;
-        match start {
-            Some((block, stream)) => {
-                scores.add_from([original, &other], probe, block, stream.clone())?
-            }
-            None => scores.add([original, &other], probe)?,
-        }
+        let Some(other) = self.changed(index, format)? else { return Ok(0.0) };
+        let mut scores = Scores::default();
+        scores.add_from([self.encoder.original, &other], probe, block, stream.clone())?;
         Ok(scores.kl_mean())
     }
 
-    /// Of the outputs of some rows, if the errors of weights and of rounded inputs are independent.
-    fn squared_error(&self, index: usize, format: Format) -> Result<f64> {
+    /// Of the outputs of some rows, if the errors of weights and of rounded inputs are independent: as
+    /// the model is run, and with rounded inputs where a [`Trial`] has those too.
+    fn squared_errors(&self, index: usize, format: Format) -> Result<(f64, Option<f64>)> {
         let source = &self.encoder.original.matrices[index].matrix;
         let [rows, cols] = source.shape();
         let count = rows.min(SAMPLED_ROWS);
         let sampled = Vec::from_iter((0..count).map(|at| at * rows / count));
         let encoded = self.encoder.rows(index, &sampled, format.into())?;
         let squares = self.inputs.mean_squares(index);
-        let noise = self
-            .encoder
-            .input_run(format.into(), cols)
-            .map(|run| self.inputs.rounding_noise(index, run));
+        let noise = input_run(format, cols).map(|run| self.inputs.rounding_noise(index, run));
         let noise = noise.unwrap_or_else(|| vec![0.0; cols]);
-        let (mut exact, mut stored, mut total) = (vec![0.0; cols], vec![0.0; cols], 0.0);
+        let (mut exact, mut stored) = (vec![0.0; cols], vec![0.0; cols]);
+        let (mut of_weights, mut of_inputs) = (0.0, 0.0);
         for (at, row) in sampled.iter().enumerate() {
             source.read_row(*row, &mut exact);
             encoded.read_row(at, &mut stored);
-            let columns = exact.iter().zip(&stored).zip(squares.iter().zip(&noise));
-            let term = |((exact, stored), (square, noise)): ((&f32, &f32), (&f32, &f32))| {
-                f64::from((stored - exact).powi(2) * square + exact * exact * noise)
-            };
-            total += columns.map(term).sum::<f64>();
+            for ((exact, stored), (square, noise)) in
+                exact.iter().zip(&stored).zip(squares.iter().zip(&noise))
+            {
+                of_weights += f64::from((stored - exact).powi(2) * square);
+                of_inputs += f64::from(exact * exact * noise);
+            }
         }
-        Ok(total)
+        Ok(match self.rounds_activations {
+            None => (of_weights, Some(of_weights + of_inputs)),
+            Some(false) => (of_weights, None),
+            Some(true) => (of_weights + of_inputs, None),
+        })
     }
 }

@@ -30,7 +30,8 @@ use crate::units::{Bytes, Seconds};
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Budget {
-    /// The smallest plan whose mean KL divergence is at most so many nats.
+    /// The smallest plan whose mean KL divergence is at most so many nats, and at most twice that with
+    /// rounded activations.
     Kl(f64),
     /// The most accurate plan whose tensors take no more.
     Bytes(Bytes),
@@ -114,10 +115,10 @@ impl Planner {
         Self { new_importance: Some(path.into()), ..self }
     }
 
-    /// Rounds the activations that meet integer weights to 8 bits, as a CPU's kernels do. By default
-    /// they stay floats, and the error is the weights' alone.
-    pub fn round_activations(mut self) -> Self {
-        self.job.rounds_activations = true;
+    /// Says whether the runtime rounds the activations that meet integer weights to 8 bits, as a CPU's
+    /// kernels do. By default they stay floats, and [`Accuracy::rounded_kl_mean`](crate::Accuracy::rounded_kl_mean) is added.
+    pub fn round_activations(mut self, rounds: bool) -> Self {
+        self.job.rounds_activations = Some(rounds);
         self
     }
 

@@ -9,6 +9,9 @@ use crate::format::{Format, Plan};
 use crate::quantize::Accuracy;
 use crate::units::{Bytes, Seconds};
 
+/// Other text of the same kind differs by less.
+const UNSEEN_TOLERANCE: f64 = 0.15;
+
 /// What a [`Planner`](super::Planner) found. It serialises as `plan --json` prints it, and displays as tables.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Planned {
@@ -48,6 +51,7 @@ pub(crate) struct Point {
     pub time_s: Option<Seconds>,
     pub kl_mean: f64,
     pub kl_mean_error: f64,
+    pub rounded_kl_mean: Option<f64>,
     pub top1_agreement: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub llama_quantize_args: Option<Vec<String>>,
@@ -78,6 +82,13 @@ impl Planned {
     /// It is false only where the check finds more divergence than the budget, which the search's own text met.
     pub fn is_within_budget(&self) -> bool {
         self.within_budget
+    }
+
+    /// The check is over a budget of divergence by more than 15% and two standard errors, so the
+    /// search's text does not stand for other text.
+    pub fn has_failed_check(&self) -> bool {
+        let least = self.accuracy.least_limit() - 2.0 * self.accuracy.kl_mean_error;
+        self.max_kl.is_some_and(|most| least > (1.0 + UNSEEN_TOLERANCE) * most)
     }
 
     /// The time of the plan's step, after [`Planner::timed`](super::Planner::timed).

@@ -11,7 +11,7 @@ use crate::format::{Format, Scheme};
 use crate::network::{Setting, StepEstimate};
 use crate::progress::Progress;
 use crate::quantize::Accuracy;
-use crate::quantize::accuracy::{Batch, Encoder, Inputs, Reference, Scores, Text};
+use crate::quantize::accuracy::{Batch, Encoder, Inputs, Reference, Text, Trial};
 use crate::quantize::forward::{Checkpoint, Decoder};
 use crate::units::Seconds;
 
@@ -83,7 +83,7 @@ impl Search<'_> {
         let encoder = Encoder {
             original,
             importance: importance.as_ref(),
-            rounds_activations: job.rounds_activations,
+            rounds_activations: job.rounds_activations == Some(true),
         };
 
         let on_matrix = |done: usize, next: usize| {
@@ -91,8 +91,13 @@ impl Search<'_> {
                 MEASURING + (CHOOSING - MEASURING) * done as f64 / model.matrices.len() as f64;
             report(planner, percent, &format!("measuring {}", model.matrices[next].name));
         };
-        let losses = Impact { encoder, inputs: &inputs, text: &seen }
-            .measure(&costs.candidates, &on_matrix)?;
+        let losses = Impact {
+            encoder,
+            rounds_activations: job.rounds_activations,
+            inputs: &inputs,
+            text: &seen,
+        }
+        .measure(&costs.candidates, &on_matrix)?;
         drop(inputs);
         let search = Search {
             planner,
@@ -115,10 +120,10 @@ impl Search<'_> {
     fn conclude(&self, mut warnings: Vec<String>) -> Result<Planned> {
         let Self { planner, model, costs, .. } = self;
         report(planner, CHOOSING, "choosing formats");
-        let (formats, search_kl_mean) = match planner.budget {
+        let (formats, on_seen) = match planner.budget {
             Budget::Kl(nats) => self.within_kl(nats)?,
-            Budget::Bytes(bytes) => self.with_kl(self.within_cost(bytes.get() as f64)?)?,
-            Budget::Time(time) => self.with_kl(self.within_cost(time.get())?)?,
+            Budget::Bytes(bytes) => self.with_accuracy(self.within_cost(bytes.get() as f64)?)?,
+            Budget::Time(time) => self.with_accuracy(self.within_cost(time.get())?)?,
         };
         report(planner, CHECKING, "checking the plan");
         let accuracy = self.accuracy(&formats, &self.unseen)?;
@@ -126,7 +131,7 @@ impl Search<'_> {
             planner.timing.as_ref().map(|timing| costs.estimate(timing, &formats)).transpose()?;
         let max_kl = if let Budget::Kl(nats) = planner.budget { Some(nats) } else { None };
         let excess =
-            max_kl.map(|most| accuracy.kl_mean / most - 1.0).filter(|excess| *excess > 0.0);
+            max_kl.map(|most| accuracy.least_limit() / most - 1.0).filter(|excess| *excess > 0.0);
         let doubts = [
             excess.map(|excess| format!("on the text that the search did not see, the divergence is {:.0}% over the budget", (100.0 * excess).ceil())),
             (accuracy.tokens < FEW_TOKENS).then(|| format!("the check had only {} tokens, and the search about as many", accuracy.tokens)),
@@ -145,7 +150,7 @@ impl Search<'_> {
             model: model.network.name().to_owned(),
             frontier: self.frontier(&formats, &accuracy)?,
             accuracy,
-            search_kl_mean,
+            search_kl_mean: on_seen.kl_mean,
             max_kl,
             max_bytes: if let Budget::Bytes(bytes) = planner.budget { Some(bytes) } else { None },
             max_s: if let Budget::Time(time) = planner.budget { Some(time) } else { None },
@@ -165,15 +170,16 @@ impl Search<'_> {
     fn accuracy(&self, formats: &[Format], text: &[Reference]) -> Result<Accuracy> {
         let other =
             self.encoder.decoder(&Vec::from_iter(formats.iter().copied().map(Scheme::from)))?;
-        let mut scores = Scores::default();
-        text.iter()
-            .try_for_each(|reference| scores.add([self.encoder.original, &other], reference))?;
-        Ok(scores.finish(self.costs.bytes(formats), self.is_generated))
+        let mut trial =
+            Trial::new(self.encoder.original, other, self.planner.job.rounds_activations);
+        text.iter().try_for_each(|reference| trial.add(reference))?;
+        Ok(trial.finish(self.costs.bytes(formats), self.is_generated))
     }
 
-    fn with_kl(&self, formats: Vec<Format>) -> Result<(Vec<Format>, f64)> {
-        let nats = self.accuracy(&formats, &self.seen)?.kl_mean;
-        Ok((formats, nats))
+    /// On the search's text.
+    fn with_accuracy(&self, formats: Vec<Format>) -> Result<(Vec<Format>, Accuracy)> {
+        let found = self.accuracy(&formats, &self.seen)?;
+        Ok((formats, found))
     }
 
     /// The most accurate plan within so many bytes or seconds, or else the cheapest. Times need not add
@@ -198,9 +204,10 @@ impl Search<'_> {
         Ok(best)
     }
 
-    /// The smallest plan whose divergence on the search's text is a standard error under `most`, with that divergence.
-    fn within_kl(&self, most: f64) -> Result<(Vec<Format>, f64)> {
-        let (mut allowed, mut tried, mut best) = (most, Vec::new(), None::<(Vec<Format>, f64)>);
+    /// The smallest plan whose divergence on the search's text is a standard error under `most`, with its figures there.
+    fn within_kl(&self, most: f64) -> Result<(Vec<Format>, Accuracy)> {
+        let (mut allowed, mut tried, mut best) =
+            (most, Vec::new(), None::<(Vec<Format>, Accuracy)>);
         for round in 0..MOST_ROUNDS {
             let picks = self.knapsack.cheapest_within(allowed);
             if tried.contains(&picks) {
@@ -211,13 +218,12 @@ impl Search<'_> {
                 continue;
             }
             report(self.planner, CHOOSING + round as f64, "trying a plan");
-            let formats = formats_of(&self.costs, &picks);
-            let found = self.accuracy(&formats, &self.seen)?;
-            let share = (found.kl_mean + found.kl_mean_error) / most;
+            let (formats, found) = self.with_accuracy(formats_of(&self.costs, &picks))?;
+            let share = (found.least_limit() + found.kl_mean_error) / most;
             let is_smaller =
-                best.as_ref().is_none_or(|(own, _)| found.weight_bytes < self.costs.bytes(own));
+                best.as_ref().is_none_or(|(_, own)| found.weight_bytes < own.weight_bytes);
             if share <= 1.0 && is_smaller {
-                best = Some((formats, found.kl_mean));
+                best = Some((formats, found));
             }
             if (NEAR_SHARE..=1.0).contains(&share) {
                 break;
@@ -238,11 +244,13 @@ impl Search<'_> {
         if let Some(best) = best {
             return Ok(best);
         }
-        match self.with_kl(formats_of(&self.costs, &self.knapsack.best_within(f64::INFINITY)))? {
-            (formats, nats) if nats <= most => Ok((formats, nats)),
-            (_, nats) => Err(Error::input(format!(
+        match self
+            .with_accuracy(formats_of(&self.costs, &self.knapsack.best_within(f64::INFINITY)))?
+        {
+            (formats, found) if found.least_limit() <= most => Ok((formats, found)),
+            (_, found) => Err(Error::input(format!(
                 "no plan has a divergence of {most} or less; the nearest budget is {:.2e}",
-                1.01 * nats
+                1.01 * found.least_limit()
             ))),
         }
     }
@@ -285,8 +293,14 @@ impl Search<'_> {
                 report(planner, percent, &format!("checking {name}"));
                 known.insert(formats, self.accuracy(formats, &self.unseen)?);
             }
-            let Accuracy { weight_bytes, kl_mean, kl_mean_error, top1_agreement, .. } =
-                known[&formats[..]];
+            let Accuracy {
+                weight_bytes,
+                kl_mean,
+                kl_mean_error,
+                rounded_kl_mean,
+                top1_agreement,
+                ..
+            } = known[&formats[..]];
             let time_s = planner
                 .timing
                 .as_ref()
@@ -300,6 +314,7 @@ impl Search<'_> {
                 time_s,
                 kl_mean,
                 kl_mean_error,
+                rounded_kl_mean,
                 top1_agreement,
                 llama_quantize_args,
             });

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::gate::{Answer, CaseResult, Finding, Outcome, Run, Verdict};
 use crate::model::TOLERANCE;
+use crate::quantize::least_limit;
 
 const RUN_AGAIN: &str = "Close other programs, lock the clocks, and run it again.";
 const COMPARE: &str = "See what else moved with `rooftest compare GOOD.json THIS.json`. If the \
@@ -115,7 +116,11 @@ fn next_steps(case: &CaseResult, run: &Run) -> Vec<String> {
     let is_impossible = !is_mispredicted && case.questions.prediction == Answer::Failed;
     let is_over_time =
         is_over(case.measured_s.map(|s| s.get()), case.time_budget_s.map(|s| s.get()));
+    let least_kl_limit = case.kl_mean.map(|nats| least_limit(nats, case.rounded_kl_mean));
     let steps = [
+        is_over(least_kl_limit, case.kl_budget).then(|| {
+            "Find formats that meet it with `rooftest plan --max-kl`, or raise `kl_budget` in the suite.".to_owned()
+        }),
         is_over_memory.then(|| {
             "Take a smaller format or context, or raise `memory_budget_mib` in the suite."
                 .to_owned()
@@ -169,7 +174,10 @@ mod tests {
         let text = include_str!("../../../fixtures/stored/run-questions.json");
         let mut run: Value = serde_json::from_str(text).unwrap();
         run["outcome"] = json!("failed");
-        changes.iter().for_each(|(at, value)| *run.pointer_mut(at).unwrap() = value.clone());
+        for (at, value) in changes {
+            let (parent, key) = at.rsplit_once('/').unwrap();
+            run.pointer_mut(parent).unwrap()[key] = value.clone();
+        }
         let found = failures(&Run::parse(&run.to_string()).unwrap(), 10, &[4, 5]);
         found.iter().map(|one| json!(one)).collect()
     }
@@ -182,6 +190,8 @@ mod tests {
     #[case(&[("questions/drift", json!("failed")), ("floor", json!(2))], "does not lower a floor.")]
     #[case(&[("time_budget_s", json!(1e-6))], "`time_budget_ms`")]
     #[case(&[("memory_bytes", json!(2)), ("memory_budget_bytes", json!(1))], "`memory_budget_mib`")]
+    #[case(&[("kl_mean", json!(0.2)), ("kl_budget", json!(0.1))], "`kl_budget`")]
+    #[case(&[("kl_mean", json!(0.1)), ("rounded_kl_mean", json!(0.5)), ("kl_budget", json!(0.2))], "`kl_budget`")]
     #[case(&[("measured_s", json!(null))], "Mend what the message names")]
     fn each_assertion_has_its_own_next_step(#[case] keys: &[(&str, Value)], #[case] words: &str) {
         let keys = keys.iter().cloned().chain([("verdict", json!("fail"))]);

@@ -13,7 +13,7 @@ use crate::gate::{CaseResult, Change, Comparison, FamilyHistory, Outcome, Run};
 /// A page opens with the charts of no more runs. Each of the others can be chosen.
 const MOST_OPENING_RUNS: usize = 6;
 /// The keys of a case that a page shows. A hundred whole records would be slow to open.
-const CASE_KEYS: [&str; 16] = [
+const CASE_KEYS: [&str; 18] = [
     "name",
     "workload",
     "flops",
@@ -25,6 +25,8 @@ const CASE_KEYS: [&str; 16] = [
     "roof_fraction",
     "floor",
     "baseline_roof_fraction",
+    "kl_mean",
+    "kl_budget",
     "variant",
     "unit",
     "limiting_term",

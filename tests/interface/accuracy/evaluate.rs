@@ -1,6 +1,7 @@
 //! `evaluate`, and a suite's budget of accuracy.
 
 use rooftest::LanguageModel;
+use serde_json::json;
 
 use super::*;
 
@@ -89,7 +90,7 @@ fn a_long_text_reads_the_same_in_pieces_however_it_was_saved() {
     // Long words make few tokens of many bytes.
     let text = "the License the Derivative Work\n".repeat(530);
     let folder = Folder::new();
-    folder.configure("small", serde_json::json!({"max_position_embeddings": 4}));
+    folder.configure("small", json!({"max_position_embeddings": 4}));
     let tokens = LanguageModel::load(folder.path("small")).unwrap().tokenize(&text).unwrap().len();
     folder.write("plain.txt", &text);
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -111,6 +112,8 @@ fn max_kl_makes_it_a_test() {
             && stderr.contains("over the limit of 0.002"),
         "{stderr}"
     );
+    let (_, _, stderr) = folder.run("evaluate small --format f16 --tokens 16 --max-kl 0");
+    assert!(stderr.contains("e-") && stderr.contains("over the limit of 0"), "{stderr}");
 }
 
 #[test]
@@ -167,7 +170,18 @@ fn a_suite_holds_each_step_to_its_budget_of_accuracy() {
     let (code, cases) = check();
     assert!(code == 0 && number(&cases[0]["kl_mean"]) > 0.0, "{cases}");
 
+    folder.json(
+        "plan small --max-kl 1 --formats q4_1 --tokens 16 --no-frontier --write-imatrix own.gguf",
+    );
+    fs::rename(folder.path("small/tokenizer.json"), folder.path("own.json")).unwrap();
+    let keys = "text: text.txt, tokens: 64, tokenizer: own.json, imatrix: own.gguf";
+    suite(&format!("network: small, formats: [q4_1], kl_budget: 0.5, {keys}"));
+    let flags = keys.replace(':', "").replace(", ", " --");
+    let evaluated = folder.json(&format!("evaluate small --format q4_1 --{flags}"));
+    assert_eq!(check().1[0]["kl_mean"], evaluated["kl_mean"]);
+
     for (keys, cause) in [
+        ("network: small, formats: [q8_0], kl_budget: 0.1, text: ", "text"),
         ("network: gpt2, formats: [q8_0], kl_budget: 0.1", "a preset has none"),
         ("network: small/Q4_K_M.gguf, kl_budget: 0.1", "as `reference`"),
         ("network: small, formats: [q8_0], kl_budget: 0", "must be above zero"),
@@ -176,4 +190,33 @@ fn a_suite_holds_each_step_to_its_budget_of_accuracy() {
         suite(keys);
         folder.assert_refused("check --suite suite.yaml --device cpu", cause);
     }
+}
+
+#[test]
+#[ignore = "needs the models that `.ci/run models` downloads"]
+fn real_models_distilgpt2_has_the_figures_of_pytorch() {
+    let (folder, oracle) = (Folder::new(), read_json(fixture("../distilgpt2.json")));
+    let cache = PathBuf::from(std::env::var("ROOFTEST_MODELS").unwrap());
+    let mut snapshots =
+        fs::read_dir(cache.join("models--distilbert--distilgpt2/snapshots")).unwrap();
+    let weights = snapshots.next().unwrap().unwrap().path().join("model.safetensors");
+    fs::create_dir(folder.path("model")).unwrap();
+    std::os::unix::fs::symlink(weights, folder.path("model/model.safetensors")).unwrap();
+    folder.write("model/config.json", oracle["config"].to_string());
+    // Only the weights are downloaded, so the text is the oracle's tokens as numbers.
+    let tokens = oracle["tokens"].as_array().unwrap();
+    let vocabulary =
+        Value::from_iter(tokens.iter().map(|token| (token.to_string(), token.clone())));
+    let model =
+        json!({ "type": "WordLevel", "vocab": vocabulary, "unk_token": tokens[0].to_string() });
+    let tokenizer = json!({ "pre_tokenizer": { "type": "WhitespaceSplit" }, "model": model });
+    folder.write("model/tokenizer.json", tokenizer.to_string());
+    folder.write("text.txt", Vec::from_iter(tokens.iter().map(Value::to_string)).join(" "));
+
+    let found = folder.json("evaluate model --format q8_0 --text text.txt");
+    for (key, wanted) in oracle["figures"].as_object().unwrap() {
+        assert_near(&found[key], wanted, 0.01);
+    }
+    // An activation that lies between two levels goes either way, and later layers then differ.
+    assert_near(&found["rounded_kl_mean"], &oracle["rounded_kl_mean"], 0.15);
 }

@@ -1,5 +1,6 @@
 //! The forward pass and what is built on it, on the tiny models of `tests/oracles/decoders.py`.
 
+mod activations;
 mod evaluate;
 mod forward;
 mod plan;

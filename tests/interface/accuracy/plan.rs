@@ -196,6 +196,42 @@ fn the_command_is_quoted_for_a_shell_and_its_patterns_are_anchored() {
 }
 
 #[test]
+fn a_shell_reads_each_name_in_the_command_as_one_word_and_no_file_is_overwritten() {
+    let folder = Folder::new();
+    for stem in ["model-planned", "it's;$(x)`y`*\""] {
+        fs::copy(folder.path("small/model.gguf"), folder.path(&format!("{stem}.gguf"))).unwrap();
+        let (_, stdout, stderr) = folder.run(&format!("plan {stem}.gguf --max-bytes 1MB --formats q8_0 --for llama.cpp --tokens 16 --no-frontier --write-imatrix {stem}.imatrix"));
+        let command =
+            stdout.split("\n\n").find(|own| own.starts_with("llama-quantize")).expect(&stderr);
+        let printing = command.replacen("llama-quantize", r"printf '%s\n'", 1);
+        let words = Command::new("sh")
+            .args(["-c", &printing])
+            .current_dir(&folder.0)
+            .output()
+            .unwrap()
+            .stdout;
+        let words = Vec::from_iter(str::from_utf8(&words).unwrap().lines());
+        let names = [".imatrix", ".gguf", "-planned.gguf"].map(|end| format!("{stem}{end}"));
+        assert_eq!([words[1], words[6], words[7]], names);
+    }
+}
+
+#[test]
+fn a_plan_that_is_far_over_its_budget_on_unseen_text_fails() {
+    let folder = Folder::new();
+    let text = fs::read_to_string(folder.path("text.txt")).unwrap();
+    // The search gets one letter, over and over.
+    folder.write("unlike.txt", "z".repeat(128) + &text);
+    let (code, stdout, stderr) = folder
+        .run("plan small --max-kl 0.005 --text unlike.txt --tokens 128 --no-frontier -o plan.yaml");
+    assert!(
+        code == 1 && stdout.contains("over the budget") && stderr.contains("misses its budget"),
+        "{stdout}"
+    );
+    assert!(folder.path("plan.yaml").exists());
+}
+
+#[test]
 fn bad_arguments_are_refused_before_the_search() {
     let folder = Folder::new();
     for (arguments, cause) in [

@@ -18,7 +18,17 @@ pub struct Corpus {
 
     /// Round the activations that meet integer weights to 8 bits, as a CPU's kernels do
     #[arg(long)]
-    pub round_activations: bool,
+    round_activations: bool,
+
+    /// Judge the weights alone, for a runtime that never rounds activations
+    #[arg(long, conflicts_with = "round_activations")]
+    float_activations: bool,
+}
+
+impl Corpus {
+    pub fn rounds_activations(&self) -> Option<bool> {
+        (self.round_activations || self.float_activations).then_some(self.round_activations)
+    }
 }
 
 pub fn parse_kl(text: &str) -> Result<f64, &'static str> {

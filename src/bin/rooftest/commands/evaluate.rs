@@ -25,7 +25,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     tokens: Option<usize>,
 
-    /// Exit with 1 if the mean KL divergence is over this
+    /// Exit with 1 if the mean KL divergence is over this, or with rounded activations over twice this
     #[arg(long, value_name = "NATS", allow_negative_numbers = true, value_parser = parse_kl)]
     max_kl: Option<f64>,
 }
@@ -70,16 +70,13 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     evaluation = corpus.tokenizer.iter().fold(evaluation, Evaluation::tokenizer);
     evaluation = corpus.imatrix.iter().fold(evaluation, Evaluation::importance_matrix);
     evaluation = tokens.iter().copied().fold(evaluation, Evaluation::tokens);
-    if corpus.round_activations {
-        evaluation = evaluation.round_activations();
-    }
+    evaluation =
+        corpus.rounds_activations().into_iter().fold(evaluation, Evaluation::round_activations);
     let accuracy = with_reporter(|reporter| evaluation.on_progress(reporter).run())?;
-    let passed = max_kl.map(|most| accuracy.kl_mean() <= most);
+    let excess = max_kl.and_then(|most| accuracy.excess_over(most));
+    let passed = max_kl.map(|_| excess.is_none());
     output.print(&Report { accuracy: &accuracy, max_kl: *max_kl, passed }, &accuracy)?;
-    let Some(most) = max_kl.filter(|_| passed == Some(false)) else { return Ok(Exit::Passed) };
-    note(format_args!(
-        "failed: the mean KL divergence is {:.5}, over the limit of {most}",
-        accuracy.kl_mean()
-    ));
+    let Some(excess) = excess else { return Ok(Exit::Passed) };
+    note(format_args!("failed: it has {excess}"));
     Ok(Exit::Failed)
 }

@@ -10,7 +10,7 @@ use super::model::defaults_of;
 use super::runtime::RuntimeFlags;
 use super::target::Target;
 use crate::exit::{Exit, Failure, Result};
-use crate::output::Output;
+use crate::output::{Output, note};
 use crate::progress::with_reporter;
 
 #[derive(clap::Args)]
@@ -142,6 +142,12 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     arguments.output.iter().try_for_each(|path| planned.plan().save(path))?;
     output.print(&planned, &planned)?;
     html.path().into_iter().try_for_each(|path| planned.save_html(path))?;
+    if planned.has_failed_check() {
+        note(
+            "failed: the plan misses its budget on the text of the check; give more text of one kind, or more `--tokens`",
+        );
+        return Ok(Exit::Failed);
+    }
     Ok(Exit::Passed)
 }
 
@@ -161,9 +167,8 @@ impl Arguments {
         if !self.formats.is_empty() {
             planner = planner.formats(self.formats.clone());
         }
-        if self.corpus.round_activations {
-            planner = planner.round_activations();
-        }
+        planner =
+            self.corpus.rounds_activations().into_iter().fold(planner, Planner::round_activations);
         if self.deployment.is_some() {
             planner = planner.for_llama_cpp();
         }

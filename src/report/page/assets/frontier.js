@@ -7,6 +7,7 @@
  * @property {number} weight_bytes
  * @property {number} time_s
  * @property {number} kl_mean
+ * @property {number | null} rounded_kl_mean
  * @property {number} top1_agreement
  */
 
@@ -40,6 +41,7 @@ function frontierChart(all, key, title, tick) {
         ["size", bytes(point.weight_bytes)],
         ["time", seconds(point.time_s)],
         ["mean KL", plain(point.kl_mean)],
+        ["with 8-bit activations", plain(point.rounded_kl_mean)],
         ["same top token", percent(point.top1_agreement)],
       ]);
     }
@@ -49,9 +51,16 @@ function frontierChart(all, key, title, tick) {
   });
 }
 
+/** @param {Record<string, any>} planned */
+function budgetText({ max_kl, max_bytes, max_s, step }) {
+  if (isGiven(max_kl)) return `The smallest plan with a mean KL divergence of at most ${max_kl}.`;
+  return `The most accurate plan within ${isGiven(max_s) ? `${seconds(max_s)} for ${step}` : bytes(max_bytes)}.`;
+}
+
 /** @param {{planned: Record<string, any> & {warnings: string[]}, command: string | null}} figures */
 function frontierPage({ planned, command }) {
   const points = planned.frontier;
+  const counts = Object.entries(planned.matrices_by_format).map(([format, matrices]) => `${matrices} in ${format}`);
   const keys = () => legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style)));
   return [
     html("h1", {}, `A plan for ${planned.model}`),
@@ -59,10 +68,12 @@ function frontierPage({ planned, command }) {
       ["size", bytes(planned.weight_bytes)],
       ["time", seconds(planned.time_s), planned.device],
       ["mean KL", plain(planned.kl_mean), `± ${plain(planned.kl_mean_error)}`],
+      ["with 8-bit activations", plain(planned.rounded_kl_mean)],
       ["same top token", percent(planned.top1_agreement)],
       ["perplexity", plain(planned.perplexity), `from ${plain(planned.reference_perplexity)}`],
     ]),
-    planned.warnings.map((warning) => paragraph(warning)),
+    paragraph(`${budgetText(planned)} Its matrices: ${counts.join(", ")}.`),
+    planned.warnings.map((warning) => html("p", { class: "warning" }, `Warning: ${warning}`)),
     section(
       "frontier",
       "The frontier",
@@ -78,6 +89,7 @@ function frontierPage({ planned, command }) {
           numberColumn("time", "time_s", seconds),
           numberColumn("mean KL", "kl_mean", plain),
           numberColumn("standard error", "kl_mean_error", plain),
+          numberColumn("with 8-bit activations", "rounded_kl_mean", plain),
           numberColumn("same top token", "top1_agreement", percent),
         ],
         points,

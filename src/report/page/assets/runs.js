@@ -144,6 +144,8 @@ function verdictSection(cases) {
     numberColumn("predicted", "predicted_s", seconds),
     numberColumn("measured", "measured_s", seconds),
     numberColumn("of roof", "roof_fraction", percent),
+    numberColumn("mean KL", "kl_mean", plain),
+    numberColumn("KL budget", "kl_budget", plain),
     numberColumn("lost", (row) => row.imported?.lost_s, seconds),
     numberColumn("baseline", (row) => row.imported?.baseline_s, seconds),
     textColumn("unit", "unit"),
