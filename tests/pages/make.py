@@ -97,6 +97,14 @@ def write_engine(folder):
     return list(files)
 
 
+def make_lone_plan(folder, text):
+    """A plan that loses nothing, for a file with markup in its name."""
+    small = ROOT / "fixtures/oracles/decoders/small"
+    named = folder / "<b id=injected>'&amp;.gguf"
+    named.write_bytes((small / "model.gguf").read_bytes())
+    make(folder, "lone", "plan", named, *text, "--max-bytes", "1MB", "--for", "llama.cpp", "--no-frontier")
+
+
 def make_invented(folder):
     def report(name, runs):
         make(folder, name, "report", *records.write_runs(folder / "runs", runs), flag="-o")
@@ -131,6 +139,7 @@ def main(folder):
     text = ["--text", ROOT / "LICENSE-APACHE", "--tokens", "128"]
     budget = ["--max-bytes", "60kB", "--device", "t4", "-o", folder / "plan.yaml"]
     make(folder, "plan", "plan", ROOT / "fixtures/oracles/decoders/small", *text, *budget)
+    make_lone_plan(folder, text)
     make_invented(folder)
     write_other_board(folder)
     make(folder, "report", "report", folder / "check.json", folder / "other.json", flag="-o")

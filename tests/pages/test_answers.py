@@ -1,6 +1,7 @@
 """Reports say first what failed, what changed and what loses time. records.py planted each."""
 
 import math
+import re
 import time
 
 from browser import FOLDER, PageTest, number, record
@@ -176,6 +177,21 @@ class Answers(PageTest):
         self.assertEqual(self.count("#frontier .chart .solid"), 2 * len(rows))
         self.assert_is_accessible()
         self.assert_reads_well("plan")
+
+    def test_a_lone_plan_has_no_chart_and_its_name_stays_text(self):
+        self.show("lone")
+        for part in ["h1", "#command pre"]:
+            self.assertIn("<b id=injected>'", self.texts(part)[0])
+        self.assertEqual([self.count(part) for part in [".chart", "#injected"]], [0, 0])
+        self.assert_reads_well("lone")
+
+    def test_an_axis_has_ticks_however_near_its_points_are(self):
+        page = (FOLDER / "plan.html").read_text()
+        near = re.sub(r'"time_s":[^,}]+', '"time_s":0.0175', page)
+        (FOLDER / "near.html").write_text(near)
+        self.show("near")
+        ticks = self.texts("#frontier figure:last-child .tick[text-anchor=middle]")
+        self.assertEqual(ticks[:2], ["16.5 ms", "17 ms"])
 
     def test_every_kind_of_page_is_accessible(self):
         for name in ["failed", "two", "history", "launches", "sensitivity", "unfit", "sparsity"]:

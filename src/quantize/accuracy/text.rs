@@ -210,7 +210,8 @@ impl Tokens {
             ));
         }
         let end = if is_last { self.pending.len() } else { last_cut(&self.pending) };
-        let piece = String::from_iter(self.pending.drain(..end)).replace("\r\n", "\n");
+        let piece =
+            String::from_iter(self.pending.drain(..end)).replace("\r\n", "\n").replace('\r', "\n");
         let known = self.tokenizer.encode(&self.context)?;
         let tokens = match self
             .tokenizer

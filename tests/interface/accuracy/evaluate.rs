@@ -95,9 +95,11 @@ fn a_long_text_reads_the_same_in_pieces_however_it_was_saved() {
     folder.write("plain.txt", &text);
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     folder.write("wide.txt", Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes)));
-    let [plain, wide] = ["plain", "wide"]
+    folder.write("mac.txt", text.replace('\n', "\r"));
+    let [plain, wide, mac] = ["plain", "wide", "mac"]
         .map(|name| folder.json(&format!("evaluate small --format bf16 --text {name}.txt")));
     assert_eq!((&plain, &plain["tokens"]), (&wide, &(tokens / 4 * 4).into()));
+    assert_eq!(plain, mac);
 }
 
 #[test]

@@ -14,7 +14,8 @@ function logAxis(title, values, write, pad = 1.6) {
       .flatMap((power) => digits.map((digit) => Number(`${digit}e${power}`)))
       .filter((tick) => tick >= low && tick <= high);
   const fine = [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8];
-  const ticks = [[1], [1, 2, 5]].map(within).find((some) => some.length >= 3) ?? within(fine);
+  const narrow = () => (within(fine).length >= 2 ? within(fine) : linearAxis(title, low, high).ticks);
+  const ticks = [[1], [1, 2, 5]].map(within).find((some) => some.length >= 3) ?? narrow();
   const share = (value) => (Math.log(value) - Math.log(low)) / (Math.log(high) - Math.log(low));
   return { title, low, high, ticks, write, share };
 }

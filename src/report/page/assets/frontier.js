@@ -19,19 +19,22 @@ const POINT_KINDS = {
 };
 
 /**
+ * There is none for fewer than two points.
+ * @param {string} caption
  * @param {FrontierPoint[]} all
  * @param {"weight_bytes" | "time_s"} key What the horizontal axis shows.
  * @param {string} title
  * @param {(value: number) => string} tick
  */
-function frontierChart(all, key, title, tick) {
+function frontierFigure(caption, all, key, title, tick) {
   // A plan that keeps every weight has no divergence, and no place on a logarithmic axis.
   const points = all.filter((point) => isPositive(point.kl_mean) && isPositive(point[key]));
+  if (points.length < 2) return null;
   const x = logAxis(title, points.map((point) => point[key]), tick, 1.08);
   const y = logAxis("Mean KL divergence in nats", points.map((point) => point.kl_mean), plainTick);
   /** @param {FrontierPoint} point */
   const place = (point) => [point[key], point.kl_mean];
-  return chart(x, y, (/** @type {any} */ plot) => {
+  const drawn = chart(x, y, (/** @type {any} */ plot) => {
     const plans = points.filter((point) => ["chosen", "plan"].includes(point.kind));
     const line = plans.toSorted((a, b) => a[key] - b[key]).map(place);
     if (line.length > 1) plot.line(line, "series", { colour: COLOURS[0] });
@@ -49,6 +52,7 @@ function frontierChart(all, key, title, tick) {
       plot.labels.near(point.name, plot.at(...place(point)));
     }
   });
+  return figure(caption, drawn, legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style))));
 }
 
 /** @param {Record<string, any>} planned */
@@ -61,7 +65,6 @@ function budgetText({ max_kl, max_bytes, max_s, step }) {
 function frontierPage({ planned, command }) {
   const points = planned.frontier;
   const counts = Object.entries(planned.matrices_by_format).map(([format, matrices]) => `${matrices} in ${format}`);
-  const keys = () => legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style)));
   return [
     html("h1", {}, `A plan for ${planned.model}`),
     tiles([
@@ -79,12 +82,12 @@ function frontierPage({ planned, command }) {
       "The frontier",
       paragraph(`Each point was run on ${planned.tokens} tokens that the search did not see.`),
       grid([
-        figure("By size", frontierChart(points, "weight_bytes", "Size of the weights", tickIn("B", undefined)), keys()),
-        planned.device && figure("By time", frontierChart(points, "time_s", "Time of a step", tickIn("s", 0)), keys()),
+        frontierFigure("By size", points, "weight_bytes", "Size of the weights", tickIn("B", undefined)),
+        frontierFigure("By time", points, "time_s", "Time of a step", tickIn("s", 0)),
       ]),
       table(
         [
-          textColumn("name", "name"),
+          nameColumn("name"),
           numberColumn("size", "weight_bytes", bytes),
           numberColumn("time", "time_s", seconds),
           numberColumn("mean KL", "kl_mean", plain),
