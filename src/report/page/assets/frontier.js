@@ -7,6 +7,7 @@
  * @property {number} weight_bytes
  * @property {number} time_s
  * @property {number} kl_mean
+ * @property {number | null} rounded_kl_mean
  * @property {number} top1_agreement
  */
 
@@ -18,19 +19,22 @@ const POINT_KINDS = {
 };
 
 /**
+ * There is none for fewer than two points.
+ * @param {string} caption
  * @param {FrontierPoint[]} all
  * @param {"weight_bytes" | "time_s"} key What the horizontal axis shows.
  * @param {string} title
  * @param {(value: number) => string} tick
  */
-function frontierChart(all, key, title, tick) {
+function frontierFigure(caption, all, key, title, tick) {
   // A plan that keeps every weight has no divergence, and no place on a logarithmic axis.
   const points = all.filter((point) => isPositive(point.kl_mean) && isPositive(point[key]));
+  if (points.length < 2) return null;
   const x = logAxis(title, points.map((point) => point[key]), tick, 1.08);
   const y = logAxis("Mean KL divergence in nats", points.map((point) => point.kl_mean), plainTick);
   /** @param {FrontierPoint} point */
   const place = (point) => [point[key], point.kl_mean];
-  return chart(x, y, (/** @type {any} */ plot) => {
+  const drawn = chart(x, y, (/** @type {any} */ plot) => {
     const plans = points.filter((point) => ["chosen", "plan"].includes(point.kind));
     const line = plans.toSorted((a, b) => a[key] - b[key]).map(place);
     if (line.length > 1) plot.line(line, "series", { colour: COLOURS[0] });
@@ -40,6 +44,7 @@ function frontierChart(all, key, title, tick) {
         ["size", bytes(point.weight_bytes)],
         ["time", seconds(point.time_s)],
         ["mean KL", plain(point.kl_mean)],
+        ["with 8-bit activations", plain(point.rounded_kl_mean)],
         ["same top token", percent(point.top1_agreement)],
       ]);
     }
@@ -47,37 +52,47 @@ function frontierChart(all, key, title, tick) {
       plot.labels.near(point.name, plot.at(...place(point)));
     }
   });
+  return figure(caption, drawn, legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style))));
+}
+
+/** @param {Record<string, any>} planned */
+function budgetText({ max_kl, max_bytes, max_s, step }) {
+  if (isGiven(max_kl)) return `The smallest plan with a mean KL divergence of at most ${max_kl}.`;
+  return `The most accurate plan within ${isGiven(max_s) ? `${seconds(max_s)} for ${step}` : bytes(max_bytes)}.`;
 }
 
 /** @param {{planned: Record<string, any> & {warnings: string[]}, command: string | null}} figures */
 function frontierPage({ planned, command }) {
   const points = planned.frontier;
-  const keys = () => legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style)));
+  const counts = Object.entries(planned.matrices_by_format).map(([format, matrices]) => `${matrices} in ${format}`);
   return [
     html("h1", {}, `A plan for ${planned.model}`),
     tiles([
       ["size", bytes(planned.weight_bytes)],
       ["time", seconds(planned.time_s), planned.device],
       ["mean KL", plain(planned.kl_mean), `± ${plain(planned.kl_mean_error)}`],
+      ["with 8-bit activations", plain(planned.rounded_kl_mean)],
       ["same top token", percent(planned.top1_agreement)],
       ["perplexity", plain(planned.perplexity), `from ${plain(planned.reference_perplexity)}`],
     ]),
-    planned.warnings.map((warning) => paragraph(warning)),
+    paragraph(`${budgetText(planned)} Its matrices: ${counts.join(", ")}.`),
+    planned.warnings.map((warning) => html("p", { class: "warning" }, `Warning: ${warning}`)),
     section(
       "frontier",
       "The frontier",
       paragraph(`Each point was run on ${planned.tokens} tokens that the search did not see.`),
       grid([
-        figure("By size", frontierChart(points, "weight_bytes", "Size of the weights", tickIn("B", undefined)), keys()),
-        planned.device && figure("By time", frontierChart(points, "time_s", "Time of a step", tickIn("s", 0)), keys()),
+        frontierFigure("By size", points, "weight_bytes", "Size of the weights", tickIn("B", undefined)),
+        frontierFigure("By time", points, "time_s", "Time of a step", tickIn("s", 0)),
       ]),
       table(
         [
-          textColumn("name", "name"),
+          nameColumn("name"),
           numberColumn("size", "weight_bytes", bytes),
           numberColumn("time", "time_s", seconds),
           numberColumn("mean KL", "kl_mean", plain),
           numberColumn("standard error", "kl_mean_error", plain),
+          numberColumn("with 8-bit activations", "rounded_kl_mean", plain),
           numberColumn("same top token", "top1_agreement", percent),
         ],
         points,
