@@ -110,7 +110,10 @@ pub use op::{Cost, Op, Workload};
 pub use profile::Profile;
 pub use progress::Progress;
 #[cfg(feature = "accuracy")]
-pub use quantize::{Accuracy, Budget, Evaluation, LanguageModel, Planned, Planner, Quantized};
+pub use quantize::{
+    Accuracy, Budget, EncoderModel, Evaluation, LanguageModel, Planned, Planner, Quantized,
+    Similarity,
+};
 pub use quantize::{Analysis, Layer, Role, Sensitivity};
 #[cfg(feature = "cli")]
 pub use report::explore::Explorer;

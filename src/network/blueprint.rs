@@ -95,9 +95,12 @@ pub(crate) struct Tensors {
 pub(crate) struct Slot {
     /// In a checkpoint, without its prefix.
     pub name: String,
+    /// Empty in a model that is read from checkpoints only.
     pub gguf_name: String,
     /// A vector has one row.
     pub shape: [usize; 2],
+    /// Its shape in a checkpoint, where that may be other than `shape`.
+    pub axes: Option<Vec<usize>>,
 }
 
 impl Tensors {
@@ -108,19 +111,23 @@ impl Tensors {
 
     /// A checkpoint's name for a tensor, as a slot has it.
     pub(crate) fn bare(&self, name: &str) -> String {
-        self.names.bare(name)
+        let name = self.names.bare(name);
+        // The first BERT checkpoints have TensorFlow's names.
+        name.replace("LayerNorm.gamma", "LayerNorm.weight")
+            .replace("LayerNorm.beta", "LayerNorm.bias")
     }
 
     pub(super) fn matrix(&mut self, module: &str, shape: [u64; 2]) -> usize {
         let name = format!("{module}.weight");
         let gguf_name = Place::of(&name).and_then(|place| place.tensors().next());
         let gguf_name = gguf_name.expect("GGUF has a place for each matrix of a dense decoder");
-        self.matrices.push(Slot { name, gguf_name, shape: shape.map(|size| size as usize) });
+        let shape = shape.map(|size| size as usize);
+        self.matrices.push(Slot { name, gguf_name, shape, axes: None });
         self.matrices.len() - 1
     }
 
     pub(super) fn vector(&mut self, name: String, gguf_name: String, length: u64) -> usize {
-        self.vectors.push(Slot { name, gguf_name, shape: [1, length as usize] });
+        self.vectors.push(Slot { name, gguf_name, shape: [1, length as usize], axes: None });
         self.vectors.len() - 1
     }
 
@@ -138,6 +145,12 @@ impl Tensors {
             self.vector(name, gguf_name, width)
         };
         Norm { gain: vector("weight"), bias: has_bias.then(|| vector("bias")) }
+    }
+}
+
+impl AsRef<Tensors> for Blueprint {
+    fn as_ref(&self) -> &Tensors {
+        &self.tensors
     }
 }
 

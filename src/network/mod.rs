@@ -11,6 +11,8 @@ mod memory;
 mod onnx;
 mod operator;
 mod outline;
+#[cfg(feature = "accuracy")]
+pub(crate) mod pipeline;
 mod presets;
 mod runtime;
 mod setting;

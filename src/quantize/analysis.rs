@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::slice;
 
-use super::job::{Job, check_kl};
+use super::job::Job;
 use super::layer::{ByScheme, Inputs, Layer};
+use super::limit::Limit;
 use super::matrix::{self, Matrix};
 use super::samples::Samples;
 use super::weights::Weights;
@@ -24,10 +25,15 @@ const DEFAULT_SCHEMES: [Scheme; 6] = [
     Scheme::Format(Format::Mxfp4),
 ];
 
+/// Gives a layer's inputs from a run of the model.
+pub(super) type OwnInputs<'a> = &'a dyn Fn(&Matrix<'_>) -> Option<Samples>;
+
 /// Measures what quantising each layer of a model costs, and chooses a [`Plan`](crate::Plan).
 ///
 /// With the feature `accuracy`, a dense decoder is also run: its layers get their real inputs, and the
-/// plan is held to a KL divergence. Any other model's plan is unchecked, and by default keeps 8 bits.
+/// plan is held to a KL divergence. Given [text](Self::text) or [images](Self::images), so is an encoder
+/// or a classifier, whose plan is held to a cosine similarity or to top-1 agreement. Any other plan is
+/// unchecked, and by default keeps 8 bits.
 ///
 /// ```no_run
 /// use rooftest::Analysis;
@@ -42,7 +48,7 @@ pub struct Analysis {
     inputs: Option<PathBuf>,
     schemes: Vec<Scheme>,
     threshold: Option<f64>,
-    max_kl: Option<f64>,
+    limit: Option<Limit>,
     runs_model: bool,
     safeguards: bool,
     protected: Vec<String>,
@@ -55,6 +61,10 @@ impl Analysis {
     /// The mean KL divergence in nats that a plan is tightened to, unless a threshold or another is set.
     /// It is about that of llama.cpp's Q4_K_M on a small model.
     pub const DEFAULT_MAX_KL: f64 = 0.05;
+    /// The same for an encoder: the mean cosine similarity of its embeddings to the original's.
+    pub const DEFAULT_MIN_COSINE: f64 = 0.99;
+    /// The same for a classifier: the share of the inputs that keep their top class.
+    pub const DEFAULT_MIN_AGREEMENT: f64 = 0.98;
 
     /// `weights` is a safetensors file, a sharded index, a model's folder, or its folder in a
     /// Hugging Face cache.
@@ -64,7 +74,7 @@ impl Analysis {
             inputs: None,
             schemes: DEFAULT_SCHEMES.into(),
             threshold: None,
-            max_kl: None,
+            limit: None,
             runs_model: true,
             safeguards: true,
             protected: Vec::new(),
@@ -98,17 +108,40 @@ impl Analysis {
     /// Lowers the threshold until the plan's mean KL divergence is at most so many nats. A model that
     /// cannot be run is then an error.
     pub fn max_kl(self, nats: f64) -> Self {
-        Self { max_kl: Some(nats), ..self }
+        Self { limit: Some(Limit::Kl(nats)), ..self }
     }
 
-    /// Runs the model on this file, and not on seeded text that it generates. A model that cannot be
-    /// run is then an error.
+    /// In place of [`Self::max_kl`] for an encoder: the least mean cosine similarity of its embeddings.
+    pub fn min_cosine(self, cosine: f64) -> Self {
+        Self { limit: Some(Limit::Cosine(cosine)), ..self }
+    }
+
+    /// In place of [`Self::max_kl`] for a classifier: the least share of inputs that keep their top class.
+    pub fn min_agreement(self, share: f64) -> Self {
+        Self { limit: Some(Limit::Agreement(share)), ..self }
+    }
+
+    /// Runs a decoder on this file, and not on seeded text that it generates. A text encoder takes each
+    /// line as one input. A model that cannot be run is then an error.
     pub fn text(mut self, path: impl Into<PathBuf>) -> Self {
         self.job.text = Some(path.into());
         self
     }
 
-    /// The most tokens to run the model on; by default 2,048.
+    /// Reads the text with this `tokenizer.json`, and not with the model's own.
+    pub fn tokenizer(mut self, path: impl Into<PathBuf>) -> Self {
+        self.job.tokenizer = Some(path.into());
+        self
+    }
+
+    /// Runs an image model on the tensor `pixel_values` of this safetensors file, whose shape is
+    /// `[images, channels, height, width]`. A model that cannot be run is then an error.
+    pub fn images(mut self, path: impl Into<PathBuf>) -> Self {
+        self.job.images = Some(path.into());
+        self
+    }
+
+    /// The most tokens to run a decoder on; by default 2,048.
     pub fn tokens(mut self, tokens: usize) -> Self {
         self.job.tokens = Some(tokens);
         self
@@ -136,7 +169,7 @@ impl Analysis {
         Self { threads, ..self }
     }
 
-    /// Calls this before each layer. The steps are weights, or tokens while the model runs.
+    /// Calls this before each layer. The steps are weights, or tokens or inputs while the model runs.
     pub fn on_progress(
         mut self,
         on_progress: impl Fn(Progress<'_>) + Send + Sync + 'static,
@@ -145,12 +178,14 @@ impl Analysis {
         self
     }
 
-    /// The files that [`Analysis::run`] reads: the weights, their index, the recorded inputs and the text.
+    /// The files that [`Analysis::run`] reads: the weights, their index, and every file of inputs.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         Ok(Weights::files(&self.job.model)?
             .into_iter()
             .chain(self.inputs.clone())
             .chain(self.job.text.clone())
+            .chain(self.job.tokenizer.clone())
+            .chain(self.job.images.clone())
             .collect())
     }
 
@@ -165,16 +200,14 @@ impl Analysis {
 
     #[cfg(feature = "accuracy")]
     fn checked_if_possible(&self) -> Result<Sensitivity> {
-        use super::check::Check;
-        let model = match Check::open(&self.job) {
+        let model = match super::check::Runnable::open(&self.job) {
             Ok(model) => model,
             Err(why) => return self.unchecked(why),
         };
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.max(1)).build();
         pool.map_err(Error::device)?.install(|| {
-            let check = Check::new(&self.job, &model)?;
-            let usual = self.is_threshold_free().then_some(Self::DEFAULT_MAX_KL);
-            check.judge(self.analyse(&|layer| check.samples(layer))?, self.max_kl.or(usual))
+            let analyse = |own_inputs: OwnInputs<'_>| self.analyse(own_inputs);
+            model.check(&self.job, self.limit, self.is_threshold_free(), &analyse)
         })
     }
 
@@ -188,16 +221,15 @@ impl Analysis {
     }
 
     fn unchecked(&self, why: Error) -> Result<Sensitivity> {
-        if self.max_kl.is_some() || self.job.text.is_some() || self.job.tokens.is_some() {
-            return Err(why.and(
-                "a text, its tokens and a limit on the divergence are for a model that is run",
-            ));
+        let Job { text, images, tokenizer, tokens, .. } = &self.job;
+        let has_file = [text, images, tokenizer].into_iter().any(Option::is_some);
+        if has_file || tokens.is_some() || self.limit.is_some() {
+            return Err(why.and("text, images and a limit on the plan are for a model that is run"));
         }
         Ok(self.analyse(&|_| None)?.unchecked(&why.to_string(), self.is_threshold_free()))
     }
 
-    /// `own_inputs` gives a layer's inputs from a run of the model.
-    fn analyse(&self, own_inputs: &dyn Fn(&Matrix<'_>) -> Option<Samples>) -> Result<Sensitivity> {
+    fn analyse(&self, own_inputs: OwnInputs<'_>) -> Result<Sensitivity> {
         let Weights { tensors, mut warnings } = Weights::open(&self.job.model)?;
         let (matrices, rest) = matrix::sort_out(&tensors)?;
         if matrices.is_empty() {
@@ -221,7 +253,7 @@ impl Analysis {
 
     fn check_settings(&self) -> Result<()> {
         check_threshold(self.first_threshold())?;
-        self.max_kl.map_or(Ok(()), check_kl)?;
+        self.limit.map_or(Ok(()), Limit::check)?;
         if self.schemes.is_empty() {
             return Err(Error::input("there is no scheme to measure"));
         }
@@ -241,7 +273,7 @@ impl Analysis {
     fn measure(
         &self,
         matrices: &[Matrix<'_>],
-        own_inputs: &dyn Fn(&Matrix<'_>) -> Option<Samples>,
+        own_inputs: OwnInputs<'_>,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Layer>> {
         let recorded = match &self.inputs {

@@ -26,8 +26,12 @@ pub struct Sensitivity {
     checked: bool,
     #[cfg(feature = "accuracy")]
     accuracy: Option<super::Accuracy>,
-    /// The divergence that the threshold was lowered for, if it was free to be.
+    #[cfg(feature = "accuracy")]
+    similarity: Option<super::Similarity>,
+    /// What the threshold was lowered for, if it was free to be.
     max_kl: Option<f64>,
+    min_cosine: Option<f64>,
+    min_agreement: Option<f64>,
     pub(crate) schemes: Vec<Scheme>,
     pub(crate) threshold: f64,
     pub(crate) safeguards: bool,
@@ -61,7 +65,11 @@ impl Sensitivity {
             checked: false,
             #[cfg(feature = "accuracy")]
             accuracy: None,
+            #[cfg(feature = "accuracy")]
+            similarity: None,
             max_kl: None,
+            min_cosine: None,
+            min_agreement: None,
             other_bytes,
             schemes,
             threshold,
@@ -110,7 +118,66 @@ impl Sensitivity {
         Self { caveat, checked: true, accuracy: Some(accuracy), max_kl, ..self }
     }
 
-    /// The plan's figures end to end, if the model was run.
+    /// `least` is a limit on the agreement if there is one, and otherwise on the cosine.
+    #[cfg(feature = "accuracy")]
+    pub(super) fn compared(self, similarity: super::Similarity, least: Option<f64>) -> Self {
+        let (figure, [min_cosine, min_agreement], shown) = match similarity.top1_agreement() {
+            Some(share) => (
+                format!("{:.1}% of its top classes are the original's", 100.0 * share),
+                [None, least],
+                least.map(|least| format!("{}%", (100.0 * least) as f32)),
+            ),
+            None => (
+                format!(
+                    "the mean cosine similarity of its embeddings ({}) to the original's is {:.4}",
+                    similarity.output,
+                    similarity.cosine_mean()
+                ),
+                [least, None],
+                least.map(|least| least.to_string()),
+            ),
+        };
+        let limit =
+            shown.map(|least| format!(" The threshold is lowered until that is at least {least}."));
+        let inputs = similarity.inputs();
+        let caveat = format!(
+            "The plan was run on {inputs} input{}: {figure}.{}\nTest the quantised model on your own task.",
+            if inputs == 1 { "" } else { "s" },
+            limit.unwrap_or_default()
+        );
+        Self {
+            caveat,
+            checked: true,
+            similarity: Some(similarity),
+            min_cosine,
+            min_agreement,
+            ..self
+        }
+    }
+
+    /// Keeps some more layers at 8 bits or more.
+    #[cfg(feature = "accuracy")]
+    pub(super) fn protecting(mut self, is_protected: impl Fn(&Layer) -> bool) -> Self {
+        for layer in self.layers.iter_mut().filter(|layer| is_protected(layer)) {
+            layer.protected = true;
+            layer.recommended = layer.choose(self.threshold, self.safeguards, false);
+        }
+        let Self { schemes, threshold, safeguards, layers, other_bytes, warnings, .. } = self;
+        Self::new(schemes, threshold, safeguards, layers, other_bytes, warnings)
+    }
+
+    #[cfg(feature = "accuracy")]
+    pub(super) fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
+        self.warnings.extend(warnings);
+    }
+
+    /// The plan's figures end to end, if the model is an encoder or a classifier that was run.
+    #[cfg(feature = "accuracy")]
+    pub fn similarity(&self) -> Option<&super::Similarity> {
+        self.similarity.as_ref()
+    }
+
+    /// The plan's figures end to end, if the model is a decoder that was run.
     #[cfg(feature = "accuracy")]
     pub fn accuracy(&self) -> Option<&super::Accuracy> {
         self.accuracy.as_ref()

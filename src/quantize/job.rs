@@ -1,4 +1,4 @@
-//! What every job that may run a model on text is given.
+//! What every job that may run a model is given.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,7 @@ use crate::progress::Progress;
 pub(super) struct Job {
     pub model: PathBuf,
     pub text: Option<PathBuf>,
+    pub images: Option<PathBuf>,
     pub tokenizer: Option<PathBuf>,
     pub tokens: Option<usize>,
     pub importance: Option<PathBuf>,
@@ -18,10 +19,11 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(model: PathBuf) -> Self {
-        let (text, tokenizer, tokens, importance) = Default::default();
+        let (text, images, tokenizer, tokens, importance) = Default::default();
         Self {
             model,
             text,
+            images,
             tokenizer,
             tokens,
             importance,

@@ -11,6 +11,7 @@ mod findings;
 mod forward;
 mod job;
 mod layer;
+mod limit;
 mod matrix;
 mod measure;
 mod name;
@@ -23,11 +24,11 @@ mod savings;
 mod weights;
 
 #[cfg(feature = "accuracy")]
-pub use accuracy::{Accuracy, Evaluation};
+pub use accuracy::{Accuracy, Evaluation, Similarity};
 pub use analysis::Analysis;
 pub use findings::Sensitivity;
 #[cfg(feature = "accuracy")]
-pub use forward::LanguageModel;
+pub use forward::{EncoderModel, LanguageModel};
 pub(crate) use layer::Inputs;
 pub use layer::Layer;
 #[cfg(feature = "accuracy")]

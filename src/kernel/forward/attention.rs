@@ -1,4 +1,4 @@
-//! Causal attention of one sequence over its KV cache, a tile of queries and a head at a time.
+//! Attention of one sequence over its KV cache, a tile of queries and a head at a time.
 
 use rayon::prelude::*;
 
@@ -16,6 +16,8 @@ pub(crate) struct Heads {
     pub count: usize,
     pub kv_count: usize,
     pub width: usize,
+    /// Otherwise a query also sees the tokens after it.
+    pub is_causal: bool,
     /// How many tokens a query sees, itself included.
     pub window: Option<usize>,
     pub score_scale: f32,
@@ -81,17 +83,18 @@ impl Task for Queries<'_> {
     #[inline(always)]
     fn run<I: Isa>(self, isa: I) {
         let Self { cache, position, queries, out } = self;
-        let Heads { count, kv_count, width, window, .. } = cache.heads;
+        let Heads { count, kv_count, width, is_causal, window, .. } = cache.heads;
         let (stride, tokens) = (count * width, queries.len() / (count * width));
         let first_seen =
             |position: usize| window.map_or(0, |own| (position + 1).saturating_sub(own));
-        let mut scores = vec![0.0; TILE_ROWS * (position + tokens)];
+        let end_seen = |position: usize| if is_causal { position + 1 } else { cache.tokens };
+        let mut scores = vec![0.0; TILE_ROWS * end_seen(position + tokens - 1)];
         for head in 0..count {
             let kv_start = head / (count / kv_count) * width;
             for token in (0..tokens).step_by(TILE_ROWS) {
                 let (rows, own) = (TILE_ROWS.min(tokens - token), token * stride + head * width);
                 let first_key = first_seen(position + token);
-                let keys = position + token + rows - first_key;
+                let keys = end_seen(position + token + rows - 1) - first_key;
                 let w = cache.keys[kv_start * cache.key_stride + first_key..].as_ptr().cast();
                 let (x, y) = ((queries[own..].as_ptr(), stride), (scores.as_mut_ptr(), keys));
                 let product =
@@ -100,7 +103,7 @@ impl Task for Queries<'_> {
                 unsafe { product.run::<I, F32>(isa) };
                 for (row, scores) in scores.chunks_mut(keys).take(rows).enumerate() {
                     let position = position + token + row;
-                    let seen = first_seen(position) - first_key..position + 1 - first_key;
+                    let seen = first_seen(position) - first_key..end_seen(position) - first_key;
                     scores[..seen.start].fill(0.0);
                     scores[seen.end..].fill(0.0);
                     softmax(isa, &mut scores[seen], cache.heads);

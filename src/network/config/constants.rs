@@ -1,4 +1,4 @@
-//! The keys that change a decoder's values and none of its counts.
+//! The keys that change a model's values and none of its counts.
 
 use std::f64::consts::TAU;
 

@@ -11,6 +11,8 @@ mod keys;
 mod misnamed;
 mod multimodal;
 mod parts;
+#[cfg(feature = "accuracy")]
+pub(super) mod pipeline;
 mod quantised;
 mod unhandled;
 mod vit;

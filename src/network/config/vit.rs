@@ -53,7 +53,7 @@ pub(super) fn read(keys: &Keys, stem: &str) -> Result<Reading> {
 }
 
 /// A height and a width, or one size for both.
-fn pair(keys: &Keys, key: &'static str, default: u64) -> Result<[u64; 2]> {
+pub(super) fn pair(keys: &Keys, key: &'static str, default: u64) -> Result<[u64; 2]> {
     match keys.raw(key) {
         Some(value @ Value::Array(sides)) => match &sides[..] {
             [height, width] => Ok([size(key, height)?, size(key, width)?]),

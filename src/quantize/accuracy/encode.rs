@@ -1,4 +1,4 @@
-//! Makes a quantised copy of a decoder in memory.
+//! Makes a quantised copy of a model in memory.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use super::Importance;
 use crate::error::Result;
 use crate::format::{Extent, Format, Scheme, WeightedEncoder};
 use crate::kernel::forward::{Matrix, PANEL_ROWS};
-use crate::quantize::forward::{Decoder, Weights, check_memory};
+use crate::network::blueprint::{Blueprint, Tensors};
+use crate::quantize::forward::{Loaded, Weights, check_memory};
 use crate::units::Bytes;
 
 /// How many activations share a scale in a product with weights in this format, if that rounds them
@@ -17,16 +18,24 @@ pub(in crate::quantize) fn input_run(format: Format, cols: usize) -> Option<usiz
     format.quant().map(|quant| quant.elements).or(format.activation_run(cols))
 }
 
-#[derive(Clone, Copy)]
-pub(in crate::quantize) struct Encoder<'a> {
-    pub original: &'a Decoder,
+pub(in crate::quantize) struct Encoder<'a, B = Blueprint> {
+    pub original: &'a Loaded<B>,
     pub importance: Option<&'a Importance>,
     pub rounds_activations: bool,
 }
 
-impl Encoder<'_> {
+// Derived ones would ask the same of `B`.
+impl<B> Clone for Encoder<'_, B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B> Copy for Encoder<'_, B> {}
+
+impl<B: AsRef<Tensors> + Send + Sync> Encoder<'_, B> {
     /// `schemes` has one for each matrix.
-    pub fn decoder(&self, schemes: &[Scheme]) -> Result<Decoder> {
+    pub fn decoder(&self, schemes: &[Scheme]) -> Result<Loaded<B>> {
         let added = self.original.matrices.iter().zip(schemes).filter_map(|(own, scheme)| {
             let ([rows, cols], format) = (own.matrix.shape(), held_as(*scheme));
             format
@@ -58,7 +67,7 @@ impl Encoder<'_> {
     pub fn rows(&self, index: usize, rows: &[usize], scheme: Scheme) -> Result<Matrix> {
         let (source, format) = (&self.original.matrices[index].matrix, held_as(scheme));
         let in_tensor = |error: crate::error::Error| {
-            error.context(&self.original.blueprint.tensors.matrices[index].name)
+            error.context(&(*self.original.blueprint).as_ref().matrices[index].name)
         };
         let cols = source.shape()[1];
         let width = cols.next_multiple_of(format.block_elements());

@@ -5,7 +5,7 @@ use crate::kernel::forward::Cpu;
 use crate::quantize::forward::{Decoder, round_activations};
 
 /// As many as `sensitivity` has Gaussian ones.
-const SAMPLES: usize = 64;
+pub(super) const SAMPLES: usize = 64;
 
 pub(in crate::quantize) struct Inputs {
     matrices: Vec<Columns>,

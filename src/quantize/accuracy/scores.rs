@@ -95,20 +95,20 @@ impl Reference {
 }
 
 #[derive(Default)]
-struct Mean {
+pub(super) struct Mean {
     count: f64,
     sum: f64,
     squares: f64,
 }
 
 impl Mean {
-    fn add(&mut self, value: f64) {
+    pub(super) fn add(&mut self, value: f64) {
         (self.count, self.sum, self.squares) =
             (self.count + 1.0, self.sum + value, self.squares + value * value);
     }
 
     /// With its standard error.
-    fn get(&self) -> [f64; 2] {
+    pub(super) fn get(&self) -> [f64; 2] {
         let mean = self.sum / self.count;
         [
             mean,

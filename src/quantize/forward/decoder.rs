@@ -1,33 +1,15 @@
 //! The interpreter of a blueprint: embeddings, blocks and the head, over a batch of sequences.
 
-use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::rows::{Rotation, combine, each_row, normalise, round_activations};
-use crate::kernel::forward::{Cpu, KvCache, Matrix};
-use crate::network::blueprint::{Block, Blueprint, Linear, Norm, Sublayer};
+use super::loaded::{Loaded, Observer};
+use super::rows::{Rotation, combine, each_row, normalise};
+use crate::kernel::forward::KvCache;
+use crate::network::blueprint::{Block, Blueprint, Norm, Sublayer};
 
-/// Sees the index of each matrix that is multiplied, and its inputs.
-pub(in crate::quantize) type Observer<'a> = &'a mut dyn FnMut(usize, &[f32]);
-
-/// A clone shares the weights.
-#[derive(Clone)]
-pub(in crate::quantize) struct Decoder {
-    pub blueprint: Arc<Blueprint>,
-    pub matrices: Vec<Weights>,
-    pub(super) vectors: Arc<Vec<Vec<f32>>>,
-    pub cpu: Cpu,
-}
-
-#[derive(Clone)]
-pub(in crate::quantize) struct Weights {
-    pub matrix: Arc<Matrix>,
-    /// Its inputs are rounded to 8 bits, with a scale for each so many.
-    pub input_run: Option<usize>,
-}
+pub(in crate::quantize) type Decoder = Loaded<Blueprint>;
 
 /// The residual stream of sequences that are at the same positions, one sequence after the other.
 #[derive(Clone)]
@@ -37,24 +19,14 @@ pub(in crate::quantize) struct Stream {
 }
 
 impl Decoder {
-    pub fn with_matrices(&self, matrices: Vec<Weights>) -> Self {
-        Self { matrices, ..self.clone() }
-    }
-
     /// `tokens` are in the vocabulary, and `positions` within the model's.
     pub fn embed(&self, tokens: &[u32], positions: Range<usize>) -> Stream {
         let Blueprint { hidden, token_table, position_table, embedding_scale, .. } =
             *self.blueprint;
-        let look_up = |table: usize, rows: Vec<usize>| {
-            let mut values = vec![0.0; rows.len() * hidden];
-            let read = |(values, row)| self.matrices[table].matrix.read_row(row, values);
-            values.par_chunks_mut(hidden).zip(rows).for_each(read);
-            values
-        };
-        let mut values = look_up(token_table, tokens.iter().map(|token| *token as usize).collect());
+        let mut values = self.look_up(token_table, tokens.iter().map(|token| *token as usize));
         values.iter_mut().for_each(|value| *value *= embedding_scale);
         if let Some(table) = position_table {
-            let learned = look_up(table, positions.clone().collect());
+            let learned = self.look_up(table, positions.clone());
             combine(self.cpu, &mut values, (&learned, hidden), |x, position| x + position);
         }
         Stream { values, positions }
@@ -185,31 +157,6 @@ impl Decoder {
         let mut outputs = self.linear(sublayer.output, inputs, observe);
         sublayer.norm_after.into_iter().for_each(|norm| self.normalise(norm, &mut outputs));
         combine(self.cpu, &mut stream.values, (&outputs, hidden), |x, y| x + y * residual_scale);
-    }
-
-    fn linear(
-        &self,
-        Linear { matrix: index, bias }: Linear,
-        inputs: &[f32],
-        observe: Observer<'_>,
-    ) -> Vec<f32> {
-        observe(index, inputs);
-        let matrix = &self.matrices[index].matrix;
-        let rows = matrix.shape()[0];
-        let mut outputs = matrix.multiply(self.cpu, &self.rounded(index, inputs), 0..rows);
-        if let Some(bias) = bias {
-            combine(self.cpu, &mut outputs, (&self.vectors[bias], rows), |y, bias| y + bias);
-        }
-        outputs
-    }
-
-    fn rounded<'a>(&self, matrix: usize, inputs: &'a [f32]) -> Cow<'a, [f32]> {
-        let (Weights { matrix, input_run }, mut inputs) =
-            (&self.matrices[matrix], Cow::from(inputs));
-        if let Some(run) = input_run {
-            round_activations(self.cpu, inputs.to_mut(), matrix.shape()[1], *run);
-        }
-        inputs
     }
 
     fn normalise(&self, Norm { gain, bias }: Norm, values: &mut [f32]) {

@@ -27,13 +27,20 @@ pub(in crate::quantize) struct Tokenizer {
 impl Tokenizer {
     /// `file` takes the place of the model's own.
     pub fn of(model: &Checkpoint, file: Option<&Path>) -> Result<Self> {
-        let beside = model.folder.join("tokenizer.json");
         let vocabulary = model.blueprint.vocabulary;
         match (file, &model.gguf) {
-            (Some(path), _) => Self::in_file(path, vocabulary),
             (None, Some(gguf)) => Self::in_gguf(gguf, vocabulary)
                 .map_err(|error| error.and(REMEDY).context(gguf.files[0].display())),
-            (None, None) => Self::in_file(&beside, vocabulary).map_err(|error| error.and(REMEDY)),
+            _ => Self::in_folder(&model.folder, file, vocabulary),
+        }
+    }
+
+    /// The same, of a checkpoint with so many tokens.
+    pub fn in_folder(folder: &Path, file: Option<&Path>, vocabulary: usize) -> Result<Self> {
+        match file {
+            Some(path) => Self::in_file(path, vocabulary),
+            None => Self::in_file(&folder.join("tokenizer.json"), vocabulary)
+                .map_err(|error| error.and(REMEDY)),
         }
     }
 
@@ -102,7 +109,16 @@ impl Tokenizer {
 
     /// Without the start token.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let encoded = self.inner.encode_fast(text, false);
+        self.tokens(text, false)
+    }
+
+    /// With the special tokens that stand around a text, such as BERT's `[CLS]` and `[SEP]`.
+    pub fn encode_marked(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokens(text, true)
+    }
+
+    fn tokens(&self, text: &str, is_marked: bool) -> Result<Vec<u32>> {
+        let encoded = self.inner.encode_fast(text, is_marked);
         let encoded =
             encoded.map_err(|error| Error::input(format!("the tokenizer fails: {error}")))?;
         encoded.get_ids().iter().map(|token| self.checked(*token)).collect()

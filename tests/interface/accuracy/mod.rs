@@ -1,5 +1,6 @@
-//! The forward pass and what is built on it, on the tiny models of `tests/oracles/decoders.py`.
+//! The forward pass and what is built on it, on the tiny models of `tests/oracles`.
 
+mod encoders;
 mod evaluate;
 mod forward;
 mod plan;
@@ -21,6 +22,16 @@ fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
 /// A folder to run commands in. It has the small model as `small/`, and `text.txt`.
 struct Folder(TempDir);
 
@@ -37,10 +48,7 @@ impl Folder {
     }
 
     fn copy(&self, model: &str) {
-        fs::create_dir(self.path(model)).unwrap();
-        for entry in fs::read_dir(fixture(model)).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), self.path(model).join(entry.file_name())).unwrap();
-        }
+        copy_folder(&fixture(model), &self.path(model));
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {

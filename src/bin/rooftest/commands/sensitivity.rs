@@ -19,25 +19,42 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
 
-    /// The relative mean squared error that each layer's output must stay under [default: 0.01, lowered for --max-kl; 8 bits if the model is not run]
+    /// The relative mean squared error that each layer's output must stay under [default: 0.01, lowered until the plan passes its check; 8 bits if the model is not run]
     #[arg(long, value_name = "SHARE")]
     #[arg(allow_negative_numbers = true, value_parser = super::parse_share)]
     threshold: Option<f64>,
 
-    /// Lower the threshold until the plan's mean KL divergence is at most this [default: 0.05, unless --threshold is given]
+    /// Lower the threshold until a decoder's mean KL divergence is at most this [default: 0.05, unless --threshold is given]
     #[arg(long, value_name = "NATS", allow_negative_numbers = true, value_parser = super::corpus::parse_kl)]
     max_kl: Option<f64>,
 
-    /// Run the model on this text [default: seeded text that it generates]
+    /// Lower it until an encoder's embeddings have this mean cosine similarity to the original's [default: 0.99, unless --threshold is given]
+    #[arg(long, value_name = "COSINE", allow_negative_numbers = true, conflicts_with = "max_kl")]
+    min_cosine: Option<f64>,
+
+    /// Lower it until a classifier keeps its top class for this share of the inputs [default: 0.98, unless --threshold is given]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = super::parse_share)]
+    #[arg(conflicts_with_all = ["max_kl", "min_cosine"])]
+    min_agreement: Option<f64>,
+
+    /// Run the model on this text; an encoder takes each line as one input [default: seeded text that a decoder generates]
     #[arg(long, value_name = "FILE")]
     text: Option<PathBuf>,
 
-    /// The most tokens to run it on [default: 2048]
+    /// Read the text with this tokenizer.json [default: the model's own]
+    #[arg(long, value_name = "FILE", requires = "text")]
+    tokenizer: Option<PathBuf>,
+
+    /// Run an image model on the `pixel_values` [N, C, H, W] of this safetensors file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "tokens"])]
+    images: Option<PathBuf>,
+
+    /// The most tokens to run a decoder on [default: 2048]
     #[arg(long, value_name = "N")]
     tokens: Option<usize>,
 
     /// Do not run the model, which leaves the plan unchecked
-    #[arg(long, conflicts_with_all = ["max_kl", "text", "tokens"])]
+    #[arg(long, conflicts_with_all = ["max_kl", "min_cosine", "min_agreement", "text", "images", "tokens"])]
     no_check: bool,
 
     /// Any formats, and minmax at any width [default: minmax4,minmax8,minmax16,q8_0,q4_0,mxfp4]
@@ -103,7 +120,11 @@ impl Arguments {
         let mut analysis =
             self.threshold.into_iter().fold(Analysis::new(&self.weights), Analysis::threshold);
         analysis = self.max_kl.into_iter().fold(analysis, Analysis::max_kl);
+        analysis = self.min_cosine.into_iter().fold(analysis, Analysis::min_cosine);
+        analysis = self.min_agreement.into_iter().fold(analysis, Analysis::min_agreement);
         analysis = self.text.iter().fold(analysis, Analysis::text);
+        analysis = self.tokenizer.iter().fold(analysis, Analysis::tokenizer);
+        analysis = self.images.iter().fold(analysis, Analysis::images);
         analysis = self.tokens.into_iter().fold(analysis, Analysis::tokens);
         if self.no_check {
             analysis = analysis.without_check();

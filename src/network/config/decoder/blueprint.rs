@@ -88,6 +88,7 @@ impl Decoder {
             count: attention.heads as usize,
             kv_count: attention.kv_heads as usize,
             width: attention.head_dim as usize,
+            is_causal: true,
             window: None,
             score_scale: score_scale as f32,
             score_cap: cap(attention.caps_scores, "attn_logit_softcapping", 50.0)?,

@@ -41,6 +41,7 @@ impl Gpt2 {
                     count,
                     kv_count: count,
                     width,
+                    is_causal: true,
                     window: None,
                     score_scale,
                     score_cap: None,
