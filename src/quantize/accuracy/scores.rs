@@ -97,7 +97,7 @@ impl Reference {
 #[derive(Default)]
 pub(super) struct Mean {
     count: f64,
-    sum: f64,
+    pub sum: f64,
     squares: f64,
 }
 

@@ -66,6 +66,12 @@ impl Comparison {
         self.agreement.add(f64::from(top(original) == top(other)));
     }
 
+    /// The agreement of logits, or else the mean cosine, if the rest of `all` inputs came out exact.
+    pub fn best_possible(&self, output: Output, all: usize) -> f64 {
+        let figure = if output == Output::Logits { &self.agreement } else { &self.cosine };
+        (figure.sum + (all - self.inputs) as f64) / all as f64
+    }
+
     pub fn finish(self, output: Output) -> Similarity {
         let [cosine_mean, cosine_mean_error] = self.cosine.get();
         let [top1_agreement, top1_agreement_error] =

@@ -77,7 +77,12 @@ pub(super) fn check(
     let passes = |own: &Similarity| {
         least.is_none_or(|least| own.top1_agreement().unwrap_or(own.cosine_mean()) >= least)
     };
-    let similarity = original.tighten(&mut found, |found| reference.compare(found), passes)?;
+    let mut similarity =
+        original.tighten(&mut found, |found| reference.compare(found, least), passes)?;
+    if similarity.inputs() < dataset.inputs {
+        // No plan passed, and the last one is reported in full.
+        similarity = reference.compare(&found, None)?;
+    }
     Ok(found.compared(similarity, least))
 }
 
@@ -118,7 +123,8 @@ impl Reference<'_> {
         Ok(inputs)
     }
 
-    fn compare(&self, found: &Sensitivity) -> Result<Similarity> {
+    /// Stops as soon as the plan cannot reach `least`.
+    fn compare(&self, found: &Sensitivity, least: Option<f64>) -> Result<Similarity> {
         let activity = format!("running the plan at {}", found.threshold);
         self.report(0, &activity);
         let (model, other) = (&self.original.model, self.original.under_plan(found)?);
@@ -130,6 +136,10 @@ impl Reference<'_> {
             let outputs = other.outputs(&batch, &mut |_, _| ());
             let outputs = outputs.map_err(|error| error.context(&activity))?;
             wanted.iter().zip(&outputs).for_each(|(wanted, own)| comparison.add(wanted, own));
+            let best = comparison.best_possible(model.blueprint.output, self.dataset.inputs);
+            if least.is_some_and(|least| best < least) {
+                break;
+            }
         }
         Ok(comparison.finish(model.blueprint.output))
     }

@@ -114,7 +114,12 @@ fn inputs_of_several_batches_give_the_same_outputs() {
     folder.write("lines.txt", format!("\u{feff}{}", lines.repeat(13).trim_end()));
     let model = EncoderModel::load(folder.path("model")).unwrap();
     assert_outputs("text", &model.outputs(folder.path("lines.txt")).unwrap(), &wanted);
-    let found = folder.json(&format!("sensitivity model {TEXT} --schemes q4_0 --min-agreement 1"));
+    // The first plan agrees on half of the lines.
+    let run = |least| {
+        folder.json(&format!("sensitivity model {TEXT} {ALL_IN_Q4_0} --min-agreement {least}"))
+    };
+    let [met, found] = [0.5, 1.0].map(run);
+    assert!(met["threshold"] == 1.0 && met["similarity"]["top1_agreement"] == 0.5);
     assert!(found["similarity"]["inputs"] == 156 && found["similarity"]["top1_agreement"] == 1.0);
 
     let (folder, wanted) = repeated("vit", 72);
@@ -136,12 +141,8 @@ fn an_encoders_plan_is_tightened_to_a_cosine_unless_a_threshold_is_given() {
         |flags: &str| folder.json(&format!("sensitivity model {TEXT} --schemes q4_0,q8_0{flags}"));
     let cosine = |found: &Value| number(&found["similarity"]["cosine_mean"]);
     let [explicit, default, tight] = [" --threshold 0.01", "", " --min-cosine 0.9999"].map(run);
-    assert!(
-        explicit["threshold"] == 0.01
-            && explicit["min_cosine"].is_null()
-            && cosine(&explicit) < 0.9999
-    );
-    assert!(default["min_cosine"] == 0.99 && cosine(&default) >= 0.99);
+    assert!(explicit["threshold"] == 0.01 && explicit["min_cosine"].is_null());
+    assert!(default["min_cosine"] == 0.99 && cosine(&default) >= 0.99 && cosine(&explicit) < 0.99);
     assert!(cosine(&tight) >= 0.9999 && number(&tight["threshold"]) < 0.01);
     assert!(number(&tight["plan"]["bytes"]) > number(&explicit["plan"]["bytes"]));
     assert_mentions(&default["caveat"], "(mean pooling)");
