@@ -1,41 +1,50 @@
-//! What a limit on the KL divergence holds a quantised model to.
-//!
-//! Whether activations are rounded to 8 bits is up to the runtime. That usually adds little, and about
-//! doubles the divergence of 8-bit weights. Where activations have outliers it can ruin a model.
+//! What the plan of a model that is run must meet.
 
-/// With rounded activations, a divergence may be so many times its limit.
-const ROUNDING_ALLOWANCE: f64 = 2.0;
+use super::job::check_kl;
+use crate::error::{Error, Result};
 
-/// The least limit that a divergence meets, given the one with rounded activations if that is known.
-pub(crate) fn least_limit(nats: f64, rounded_nats: Option<f64>) -> f64 {
-    rounded_nats.map_or(nats, |rounded| nats.max(rounded / ROUNDING_ALLOWANCE))
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Limit {
+    /// The most mean divergence of a decoder, in nats.
+    Kl(f64),
+    /// The least mean cosine similarity of an encoder's embeddings.
+    Cosine(f64),
+    /// The least share of inputs for which a classifier keeps its top class.
+    Agreement(f64),
 }
 
-/// How they miss `most`, if they do. `limit` is what the user calls that.
-pub(crate) fn excess(
-    nats: f64,
-    rounded_nats: Option<f64>,
-    (limit, most): (&str, f64),
-) -> Option<String> {
-    if nats > most {
-        return Some(format!(
-            "a mean KL divergence of {}, over {limit} of {most}",
-            nats_text(nats)
-        ));
+impl Limit {
+    /// Refuses a limit that no plan can meet, or that every plan does.
+    pub(super) fn check(self) -> Result<()> {
+        let (what, least) = match self {
+            Self::Kl(nats) => return check_kl(nats),
+            Self::Cosine(least) => ("cosine similarity", least),
+            Self::Agreement(least) => ("agreement", least),
+        };
+        if least > 0.0 && least <= 1.0 {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "a limit on the {what} must be above 0 and at most 1, such as 0.99, not {least}"
+        )))
     }
-    let rounded = rounded_nats.filter(|_| least_limit(nats, rounded_nats) > most)?;
-    Some(format!(
-        "a mean KL divergence of {} where activations are rounded to 8 bits, as on a \
-         CPU, over {ROUNDING_ALLOWANCE} times {limit} of {most}",
-        nats_text(rounded)
-    ))
-}
 
-/// Three digits or more.
-pub(crate) fn nats_text(nats: f64) -> String {
-    match nats {
-        0.0 => "0".into(),
-        ..0.001 => format!("{nats:.2e}"),
-        _ => format!("{nats:.5}"),
+    /// The number that a plan is held to, where this is the usual limit of the model's kind. `given`
+    /// must be of the same kind. Without it there is none, unless the threshold `is_free`.
+    #[cfg(feature = "accuracy")]
+    pub(super) fn or_given(self, given: Option<Self>, is_free: bool) -> Result<Option<f64>> {
+        let parts = |limit| match limit {
+            Self::Kl(nats) => ("--max-kl", "a decoder", nats),
+            Self::Cosine(least) => ("--min-cosine", "an encoder without a classifier", least),
+            Self::Agreement(least) => ("--min-agreement", "a classifier", least),
+        };
+        let (flag, kind, usual) = parts(self);
+        match given.map(parts) {
+            None => Ok(is_free.then_some(usual)),
+            Some((other, _, number)) if other == flag => Ok(Some(number)),
+            Some((other, other_kind, _)) => Err(Error::input(format!(
+                "`{other}` is for {other_kind}, and the model is {kind}; give `{flag}`"
+            ))),
+        }
     }
 }

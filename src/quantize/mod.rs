@@ -10,6 +10,7 @@ mod findings;
 #[cfg(feature = "accuracy")]
 mod forward;
 mod job;
+mod kl_limit;
 mod layer;
 mod limit;
 mod matrix;
@@ -24,16 +25,16 @@ mod savings;
 mod weights;
 
 #[cfg(feature = "accuracy")]
-pub use accuracy::{Accuracy, Evaluation};
+pub use accuracy::{Accuracy, Evaluation, Similarity};
 pub use analysis::Analysis;
 pub use findings::Sensitivity;
 #[cfg(feature = "accuracy")]
-pub use forward::LanguageModel;
+pub use forward::{EncoderModel, LanguageModel};
 pub(crate) use layer::Inputs;
 pub use layer::Layer;
 #[cfg(feature = "accuracy")]
-pub(crate) use limit::nats_text;
-pub(crate) use limit::{excess, least_limit};
+pub(crate) use kl_limit::nats_text;
+pub(crate) use kl_limit::{excess, least_limit};
 #[cfg(feature = "accuracy")]
 pub use planner::{Budget, Planned, Planner};
 #[cfg(feature = "accuracy")]
