@@ -13,7 +13,11 @@ use crate::op::{Attention, Shape, Workload};
 
 /// Of a block of every kernel in kernels/attention/.
 pub(crate) const ATTENTION_THREADS: u64 = 128;
-const MOST_SPLITS: u64 = 64;
+const MOST_SPLITS: u64 = 256;
+/// The merge walks through the splits in turn. So many hide behind its launch, and no small GPU needs more.
+const CHEAP_SPLITS: u64 = 64;
+/// It takes so many more in the time of a step. The figure is counted, not measured.
+const SPLITS_MERGED_IN_A_STEP: f64 = 16.0;
 /// Past this many tiles of rows a KV head, reading K and V for each is no way to decode.
 const MOST_STREAMED_TILES: u64 = 4;
 
@@ -88,10 +92,15 @@ impl GpuAttention {
         let merging = if matches!(self.method, Method::Streams | Method::Mma) { 2.0 } else { 1.0 };
         let time = |splits: &u64| {
             let waves = whole.saturating_mul(*splits).div_ceil(concurrent) as f64;
+            let merging =
+                merging + splits.saturating_sub(CHEAP_SPLITS) as f64 / SPLITS_MERGED_IN_A_STEP;
             waves * (steps.div_ceil(*splits) + 1) as f64 + if *splits > 1 { merging } else { 0.0 }
         };
+        // Even one KV head can have a block on every multiprocessor.
+        let most =
+            steps.div_ceil(2).min(self.machine.multiprocessors().clamp(CHEAP_SPLITS, MOST_SPLITS));
         // Tiles that fill the device would gain less than their partial results cost.
-        let most = if whole >= 2 * concurrent { 1 } else { steps.div_ceil(2).min(MOST_SPLITS) };
+        let most = if whole >= 2 * concurrent { 1 } else { most };
         let splits = (1..=most).min_by(|a, b| time(a).total_cmp(&time(b))).unwrap_or(1);
         let share = steps.div_ceil(splits).saturating_mul(self.step_keys(shape));
         AttentionGrid { tiles, slices, splits, share, blocks: whole.saturating_mul(splits) }
