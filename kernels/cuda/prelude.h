@@ -159,6 +159,22 @@ INLINE u32 bf16_pair(float low, float high) {
 #endif
 }
 
+#if LEVEL >= 80
+// a * b + c in each half, with one rounding.
+INLINE u32 fma_f16_pairs(u32 a, u32 b, u32 c) {
+    u32 result;
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    return result;
+}
+
+// (word & mask) ^ flips. The compiler makes two instructions of that, where both are constants.
+INLINE u32 mask_and_flip(u32 word, u32 mask, u32 flips) {
+    u32 result;
+    asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(word), "r"(mask), "r"(flips));
+    return result;
+}
+#endif
+
 // Byte i is the one of these eight that nibble i of `choices` names. If the nibble's top bit is set,
 // it is that byte's sign in every bit instead.
 INLINE u32 permute_bytes(u32 low, u32 high, u32 choices) {

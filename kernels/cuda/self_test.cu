@@ -78,6 +78,9 @@ KERNEL(WARP, 1)(const Chunk* in, u32* out) {
     UNROLL for (int i = 0; i < 4; i++) PUT(28 + i, matrices[i]);
     load_four_transposed(matrices, shared_base() + (WARP - 1 - lane) * 16);
     UNROLL for (int i = 0; i < 4; i++) PUT(49 + i, matrices[i]);
+    Chunk whole = load_once(in + F16S * WARP + lane);
+    PUT(53, fma_f16_pairs(whole.word[0], whole.word[1], whole.word[2]));
+    PUT(54, mask_and_flip(bits.word[0], bits.word[1], bits.word[2]));
     TEST_MMA(32, F16S, mma_f16, float)
     TEST_MMA(36, BF16S, mma_bf16, float)
     TEST_MMA(40, I8S, mma_i8, int)

@@ -20,3 +20,7 @@ INLINE Sum dot_chunk(const Chunk* x, Chunk w, Sum sum) {
     }
     return sum;
 }
+
+// For matmul/widened.h.
+#define F16_RUN 8
+#define widen(word, pairs) widen_signed_nibbles(word, pairs)

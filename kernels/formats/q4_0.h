@@ -12,4 +12,8 @@ typedef u16 ScaleCode;
 INLINE u32 even_weights(u32 word) { return (word ^ 0x88888888u) << 4 & 0xf0f0f0f0u; }
 INLINE u32 odd_weights(u32 word) { return (word ^ 0x88888888u) & 0xf0f0f0f0u; }
 
+// For matmul/widened.h.
+#define F16_RUN 4
+#define widen(word, pairs) widen_low_then_high(word, pairs, 8)
+
 #include "formats/integer_blocks.h"

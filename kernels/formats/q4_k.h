@@ -5,4 +5,8 @@
 #define SCALE_BITS 6
 #define CODES UNSIGNED
 
+// For matmul/widened.h.
+#define F16_RUN 8
+#define widen(word, pairs) widen_low_then_high(word, pairs, 0)
+
 #include "formats/quants.h"

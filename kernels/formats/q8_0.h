@@ -6,4 +6,8 @@
 typedef u16 ScaleCode;
 #define scale_to_float(code) f16_to_float((u16)(code))
 
+// For matmul/widened.h.
+#define F16_RUN 4
+#define widen(word, pairs) widen_signed_bytes(word, pairs)
+
 #include "formats/integer_blocks.h"

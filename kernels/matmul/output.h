@@ -1,4 +1,5 @@
 // Turns GEMM accumulators into outputs, eight neighbouring columns at a time: scales, bias and rounding.
+// X_AS_IT_IS says that x was not quantised, and that the weights were widened to their true codes.
 
 #define OUTPUT_PARAMETERS                                                                     \
     const float *x_scales, const float *w_scales, const Act *bias, Chunk *y, Chunk *partials, \
@@ -28,7 +29,9 @@ INLINE Columns load_columns(const float* w_scales, const Act* bias, u32 has_bias
 INLINE void store_outputs(float* acc, const Columns* columns, const float* x_scales, Chunk* y,
                           u32 row, u32 col, u32 y_chunks) {
     UNROLL for (int i = 0; i < 8; i++) {
-#if SCALED
+#if SCALED && defined(X_AS_IT_IS)
+        acc[i] *= columns->scale[i] / SUM_UNIT;
+#elif SCALED
         acc[i] *= x_scales[row] * columns->scale[i];
 #endif
         acc[i] += columns->bias[i];

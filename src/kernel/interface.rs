@@ -60,6 +60,11 @@ pub(crate) trait Backend {
         self.kernels(families)
     }
 
+    /// [`Backend::kernels`], with the variants that a trial by timing might leave out.
+    fn candidates(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
+        self.kernels(families)
+    }
+
     /// Installed libraries that do the same job in the place of `kernel`, to be run and timed like it.
     /// The name of each variant starts with [`PEER_PREFIX`].
     fn peers(&self, _kernel: &Kernel, _workload: &Workload) -> Result<Vec<Kernel>> {

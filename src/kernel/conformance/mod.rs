@@ -6,6 +6,7 @@ mod report;
 pub use report::{SelfCheck, SelfTest};
 
 use super::matmul::has_other_activations;
+use super::matmul::search::trial_shape;
 use super::variant::Kernel;
 use super::{Backend, Device, Job, Request};
 use crate::error::{Error, Result, nearest};
@@ -84,7 +85,7 @@ impl Device {
         let families: Vec<Family> = families.collect();
         // All at once, so that they compile side by side. A failure comes back under its own name.
         if families.len() > 1 {
-            let _ = backend.kernels(&families);
+            let _ = backend.candidates(&families);
         }
         let checks = subjects.into_iter().map(|subject| {
             let check = SelfCheck::new(subject.name(), subject.check(backend.as_mut()));
@@ -121,7 +122,7 @@ fn run_probes(backend: &mut dyn Backend) -> Result<String> {
 }
 
 fn check_kernels(backend: &mut dyn Backend, family: Family) -> Result<Option<String>> {
-    let kernels = backend.kernels(&[family])?;
+    let kernels = backend.candidates(&[family])?;
     if kernels.is_empty() && !family.is_runnable() {
         return Ok(None);
     }
@@ -132,7 +133,9 @@ fn check_kernels(backend: &mut dyn Backend, family: Family) -> Result<Option<Str
     };
     for case in cases {
         let workload = &case.workload;
-        let selected = Kernel::select(&kernels, workload)
+        // Among those that every such device keeps.
+        let certain = kernels.iter().filter(|kernel| trial_shape(kernel).is_none());
+        let selected = Kernel::select(certain, workload)
             .ok_or_else(|| Error::device(format!("no kernel runs {workload}")))?;
         let inputs = case.inputs()?;
         for (kernel, runs) in kernels.iter().zip(&mut runs) {

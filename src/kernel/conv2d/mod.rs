@@ -73,7 +73,7 @@ fn implicit(product: &GpuVariant, format: Format, device: Capabilities) -> Optio
         (Engine::Mma, _) => tile([128, 64], [64, 32], 8, 3, 2),
         (Engine::Wmma, _) => tile([128, 64], [64, 32], 4, 2, 1),
         (Engine::Vector, Format::F32) => tile([64, 64], [32, 32], 4, 3, 2),
-        (Engine::Vector, _) => return None,
+        (Engine::Vector | Engine::Widened, _) => return None,
     };
     let tile = shrunk_to_fit(wanted, format, device)?;
     let gathering = Box::new(GpuSchedule::Gemm(GpuGemm { tile, ..gemm.clone() }));

@@ -49,6 +49,8 @@ pub(crate) struct Gpu<D: Driver> {
     device: Capabilities,
     /// The GEMM tile of an OpenCL GPU that has no row in our tables, once a search or a profile chose it.
     tile: Option<LocalTile>,
+    /// Whether each variant that needs a trial is kept, by its name, once a trial or a profile has said.
+    kept: BTreeMap<(Family, String), bool>,
     driver: D,
 }
 
@@ -80,6 +82,7 @@ impl<D: Driver> Gpu<D> {
             emulated,
             device: driver.capabilities(),
             tile: None,
+            kept: BTreeMap::new(),
             driver,
         })
     }
@@ -159,31 +162,9 @@ impl<D: Driver> Gpu<D> {
         variant.schedule.set_occupancy(family, &resident)?;
         Ok(variant.into_kernel(family))
     }
-}
 
-impl<D: Driver> Backend for Gpu<D> {
-    fn state(&self) -> DeviceState {
-        let mut state = self.driver.state();
-        state.warnings.extend(self.has_shrunk_a_pool.then(|| SHRUNK_POOL.to_owned()));
-        DeviceState { free_memory_bytes: self.driver.free_memory().ok(), ..state }
-    }
-
-    fn adopt(&mut self, stored: &[&Kernel]) {
-        if self.lacks_a_tile() {
-            let tiles = stored.iter().filter_map(|kernel| match &kernel.schedule {
-                Schedule::Gpu(schedule) => search::candidate_in(schedule),
-                _ => None,
-            });
-            let fitting = candidate_tiles(self.device);
-            self.tile = tiles.into_iter().find(|tile| fitting.contains(tile));
-        }
-    }
-
-    fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
-        self.compile(families, None, &mut |_, _| ())
-    }
-
-    fn compile(
+    /// [`Backend::compile`], before any trial.
+    fn compile_all(
         &mut self,
         families: &[Family],
         workloads: Option<&[Workload]>,
@@ -220,6 +201,80 @@ impl<D: Driver> Backend for Gpu<D> {
             false => Ok(one.1.into_kernel(one.0)),
         };
         all.into_iter().map(kernel).collect()
+    }
+
+    /// Holds the kernel's trial, if it needs one and has had none.
+    fn keeps(
+        &mut self,
+        kernel: &Kernel,
+        all: &[Kernel],
+        workloads: Option<&[Workload]>,
+    ) -> Result<bool> {
+        let Some(shape) = search::trial_shape(kernel) else { return Ok(true) };
+        let key = (kernel.family, kernel.variant.clone());
+        if let Some(is_kept) = self.kept.get(&key) {
+            return Ok(*is_kept);
+        }
+        // An emulator's times choose nothing, so it keeps every variant.
+        if self.emulated {
+            return Ok(true);
+        }
+        let runs = |one: &Workload| one.family() == kernel.family && kernel.rank(one).is_some();
+        if workloads.is_some_and(|workloads| !workloads.iter().any(runs)) {
+            return Ok(false);
+        }
+        let wins = search::wins_trial(self, kernel, shape, all)?;
+        self.kept.insert(key, wins);
+        Ok(wins)
+    }
+}
+
+impl<D: Driver> Backend for Gpu<D> {
+    fn state(&self) -> DeviceState {
+        let mut state = self.driver.state();
+        state.warnings.extend(self.has_shrunk_a_pool.then(|| SHRUNK_POOL.to_owned()));
+        DeviceState { free_memory_bytes: self.driver.free_memory().ok(), ..state }
+    }
+
+    fn adopt(&mut self, stored: &[&Kernel]) {
+        if self.lacks_a_tile() {
+            let tiles = stored.iter().filter_map(|kernel| match &kernel.schedule {
+                Schedule::Gpu(schedule) => search::candidate_in(schedule),
+                _ => None,
+            });
+            let fitting = candidate_tiles(self.device);
+            self.tile = tiles.into_iter().find(|tile| fitting.contains(tile));
+        }
+        for family in stored.iter().map(|kernel| kernel.family) {
+            for variant in self.variants(family) {
+                let is_own = |one: &&Kernel| one.family == family && one.variant == variant.name;
+                self.kept.insert((family, variant.name.clone()), stored.iter().any(is_own));
+            }
+        }
+    }
+
+    fn kernels(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
+        self.compile(families, None, &mut |_, _| ())
+    }
+
+    fn compile(
+        &mut self,
+        families: &[Family],
+        workloads: Option<&[Workload]>,
+        progress: Compiled,
+    ) -> Result<Vec<Kernel>> {
+        let all = self.compile_all(families, workloads, progress)?;
+        let mut kept = Vec::new();
+        for kernel in &all {
+            if self.keeps(kernel, &all, workloads)? {
+                kept.push(kernel.clone());
+            }
+        }
+        Ok(kept)
+    }
+
+    fn candidates(&mut self, families: &[Family]) -> Result<Vec<Kernel>> {
+        self.compile_all(families, None, &mut |_, _| ())
     }
 
     fn peers(&self, kernel: &Kernel, workload: &Workload) -> Result<Vec<Kernel>> {

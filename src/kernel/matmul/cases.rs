@@ -48,6 +48,7 @@ fn gemm_shapes(format: Format) -> Vec<Matmul> {
         (128, 128, 64, 1, true),
         // K goes round any ring of buffers, and ends inside a K tile.
         (33, 65, 777, 1, true),
+        (9, 5, 801, 1, false),
         (129, 257, 63, 2, true),
         // So few tiles that K is split, with and without a batch.
         (5, 11, 4111, 1, false),

@@ -15,6 +15,10 @@ use crate::op::{Family, Matmul, Shape, Workload};
 
 const MOST_BAND_TILES: u64 = 8;
 const MOST_SPLITS: u64 = 32;
+/// A widened tile of up to so many rows is bound by bandwidth, and takes only an x that it holds whole.
+const FEW_ROWS: u64 = 32;
+/// Two of its K tiles. A shorter row leaves much of its ring of buffers empty.
+const LEAST_STREAMED_K: u64 = 512;
 
 /// What multiplies a tile.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub(crate) enum Engine {
     Wmma,
     /// The tensor cores from Ampere on.
     Mma,
+    /// The same in f16 for integer weights, in kernels/matmul/gemm_widened.cu. x is not quantised.
+    Widened,
 }
 
 /// kernels/matmul/gemm.cu explains each of these.
@@ -113,6 +119,43 @@ struct Load {
 }
 
 impl GpuGemm {
+    /// That of its variant.
+    pub(crate) fn name(&self) -> String {
+        let engine = match self.engine {
+            Engine::Vector => "vector",
+            Engine::Wmma => "wmma",
+            Engine::Mma => "mma",
+            Engine::Widened => "widened",
+        };
+        format!("{engine}_{}x{}", self.tile.m, self.tile.n)
+    }
+
+    pub(crate) fn is_for_few_rows(&self) -> bool {
+        self.engine == Engine::Widened && count(self.tile.m) <= FEW_ROWS
+    }
+
+    /// The chunks of a row of weights in one K tile.
+    fn weight_chunks(&self, format: Format) -> u64 {
+        match self.engine {
+            Engine::Widened => {
+                let elements = count(self.tile.k_tile_chunks) * chunk_elements(Format::F16);
+                elements.div_ceil(chunk_elements(format))
+            }
+            _ => self.tile.weight_chunks(format),
+        }
+    }
+
+    pub(crate) fn shared_bytes(&self, format: Format) -> u64 {
+        if self.engine != Engine::Widened {
+            return self.tile.shared_bytes(format);
+        }
+        // Rows of x are padded by half of the format's `F16_RUN`, and those of W by one chunk.
+        let padding = if matches!(format, Format::Q8_0 | Format::Q4_0) { 2 } else { 4 };
+        let chunks = count(self.tile.m) * (count(self.tile.k_tile_chunks) + padding)
+            + count(self.tile.n) * (self.weight_chunks(format) + 1);
+        chunks * CHUNK_BYTES * count(self.tile.stages)
+    }
+
     /// With K split so that the multiprocessors have even loads, where that is worth its cost.
     pub(crate) fn grid(&self, shape: Matmul, family: Family) -> GemmGrid {
         let cycles = |splits: &u64| {
@@ -124,7 +167,7 @@ impl GpuGemm {
 
     fn split(&self, shape: Matmul, format: Format, wanted: u64) -> GemmGrid {
         let chunks = row_chunks(format, shape.k);
-        let all_k_tiles = chunks.div_ceil(self.tile.weight_chunks(format));
+        let all_k_tiles = chunks.div_ceil(self.weight_chunks(format));
         let tiles = shape.batch
             * shape.m.div_ceil(count(self.tile.m))
             * shape.n.div_ceil(count(self.tile.n));
@@ -135,7 +178,8 @@ impl GpuGemm {
         // A block alone on its multiprocessor stays, to load its next tile while it stores the
         // last. Where several share one, which of them do is unknown, and fixed shares of the
         // tasks have made one multiprocessor a quarter late; there the hardware deals them out.
-        let blocks = if count(self.resident_blocks) == 1 { concurrent } else { tasks };
+        let stays = count(self.resident_blocks) == 1 && self.engine != Engine::Widened;
+        let blocks = if stays { concurrent } else { tasks };
         // A wave reads least when its tiles cover a square.
         let band = (concurrent.saturating_mul(count(self.tile.n)) / count(self.tile.m)).isqrt();
         GemmGrid {
@@ -172,12 +216,11 @@ impl GpuGemm {
             let between = chunks_between * CHUNK_BYTES as f64 / grid.splits as f64;
             1.0 + (passes - 1.0).max(0.0) * evicted_share(between, self.machine.l2_bytes)
         };
-        let x_per_w =
-            count(self.tile.k_tile_chunks) as f64 / self.tile.weight_chunks(format) as f64;
+        let x_per_w = count(self.tile.k_tile_chunks) as f64 / self.weight_chunks(format) as f64;
         // A K-quant has up to half of its bytes in the planes beside its codes.
-        let planes = match format.quant() {
-            Some(_) => format.block_bytes() as f64 / Plane::Codes.of_block(format).len() as f64,
-            None => 1.0,
+        let planes = match format.quant().is_some() || self.engine == Engine::Widened {
+            true => format.block_bytes() as f64 / Plane::Codes.of_block(format).len() as f64,
+            false => 1.0,
         };
         let x = shape.m as f64 * x_per_w * grid.chunks as f64;
         let w = shape.n as f64 * planes * grid.chunks as f64;
@@ -207,13 +250,18 @@ impl GpuGemm {
             // Scaling each block's accumulators takes as long again. This figure is counted, not measured.
             Engine::Mma if has_block_scales(family.format) => 0.0114,
             Engine::Mma => 0.0057,
+            // A chunk of x has half as many elements, and a device has this engine only where it is the faster.
+            Engine::Widened => 0.005,
             Engine::Wmma => 0.015,
             Engine::Vector => 0.0435,
         };
         let load = self.load(shape, family, grid);
         let multiprocessors = self.machine.multiprocessors() as f64;
         let (m, n) = (count(self.tile.m) as f64, count(self.tile.n) as f64);
-        let chunk = cycles_per_output_and_chunk * m * n + CYCLES_TO_COPY_A_CHUNK * (m + n);
+        let w_per_x =
+            self.weight_chunks(family.format) as f64 / count(self.tile.k_tile_chunks) as f64;
+        let copies = m + if self.engine == Engine::Widened { n * w_per_x } else { n };
+        let chunk = cycles_per_output_and_chunk * m * n + CYCLES_TO_COPY_A_CHUNK * copies;
         let k_tile = chunk * count(self.tile.k_tile_chunks) as f64;
         let overlapping = [
             load.bytes / BYTES_PER_CYCLE / multiprocessors,
@@ -231,14 +279,20 @@ impl GpuGemm {
 impl Costs for GpuGemm {
     fn rank(&self, workload: &Workload) -> Option<f64> {
         let Shape::Matmul(shape) = workload.shape() else { return None };
-        Some(self.nominal_cycles(shape, workload.family(), &self.grid(shape, workload.family())))
+        let (family, rows) = (workload.family(), count(self.tile.m));
+        match self.is_for_few_rows() {
+            true if shape.m > rows => None,
+            // It is there only if it was timed to be the fastest on such a shape, so no estimate counts.
+            true if shape.k >= LEAST_STREAMED_K => Some(rows as f64),
+            _ => Some(self.nominal_cycles(shape, family, &self.grid(shape, family))),
+        }
     }
 
     fn terms(&self, workload: &Workload) -> Vec<Term> {
         let Shape::Matmul(shape) = workload.shape() else { return Vec::new() };
         let load = self.load(shape, workload.family(), &self.grid(shape, workload.family()));
         let format = workload.format();
-        let k_tile = self.tile.weight_chunks(format) * chunk_elements(format);
+        let k_tile = self.weight_chunks(format) * chunk_elements(format);
         // One multiprocessor has its share of the roof.
         let sizes =
             [self.tile.m, self.tile.n, self.machine.multiprocessors].map(|size| count(size) as f64);
@@ -254,7 +308,7 @@ impl Costs for GpuGemm {
             Term::compute("block_k_tiles", Basis::Flops(k_tile_flops), load.tasks * load.k_tiles),
             Term::latency("wave_k_tiles", Basis::MISS, load.waves * load.k_tiles),
         ];
-        if workload.format().has_integer_codes() {
+        if format.has_integer_codes() && self.engine != Engine::Widened {
             let activations = (shape.batch * shape.m) as f64 * shape.k as f64;
             terms.push(Term::serial("quantised_activations", Basis::DRAM_BYTE, activations));
         }
@@ -263,6 +317,9 @@ impl Costs for GpuGemm {
 
     fn is_large(&self, workload: &Workload) -> bool {
         let Shape::Matmul(shape) = workload.shape() else { return false };
+        if self.is_for_few_rows() {
+            return shape.n.min(shape.k) >= 1024 && self.machine.is_large(workload);
+        }
         let tasks = self.grid(shape, workload.family()).tasks;
         shape.m.min(shape.n).min(shape.k) >= 1024 && tasks >= 3 * self.machine.multiprocessors()
     }

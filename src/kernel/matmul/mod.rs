@@ -64,7 +64,7 @@ pub(super) fn gpu_variants(family: Family, device: Capabilities) -> Vec<GpuVaria
         (Op::Gemv, Dialect::OpenCl(_)) => vec![teams(format, device)],
         (Op::Gemv, Dialect::Cuda) => vec![teams(format, device).on(vector_unit(format))],
         (_, Dialect::OpenCl(class)) => opencl_variants::gemm_variants(class, device),
-        (_, Dialect::Cuda) => cuda_variants::gemm_variants(format, device),
+        (_, Dialect::Cuda) => cuda_variants::gemm_variants(family, device),
     }
 }
 

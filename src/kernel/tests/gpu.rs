@@ -10,11 +10,12 @@ use crate::device::{DeviceSize, Unit};
 use crate::format::Format;
 use crate::gate::Suite;
 use crate::kernel::conformance::cases::cases;
-use crate::kernel::gpu::{dispatch, variants};
+use crate::kernel::gpu::{GpuKernel, dispatch, variants};
+use crate::kernel::matmul::search::trial_shape;
 use crate::kernel::variant::Kernel;
 use crate::kernel::{GpuSchedule, Schedule};
 use crate::model::{DesignSetting, Prices};
-use crate::op::{Family, Workload};
+use crate::op::{Family, Shape, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond};
 
 const fn device(multiprocessors: u32, l2_mib: u64, level: u32, shared_kib: u64) -> Capabilities {
@@ -29,6 +30,7 @@ const fn device(multiprocessors: u32, l2_mib: u64, level: u32, shared_kib: u64) 
 
 const XAVIER_NX: Capabilities = device(6, 1, 72, 96);
 const ORIN_NANO_4GB: Capabilities = device(4, 2, 87, 163);
+const ORIN_NANO: Capabilities = device(8, 2, 87, 163);
 const AGX_ORIN: Capabilities = device(16, 4, 87, 163);
 const THOR: Capabilities = device(20, 32, 110, 227);
 const T4: Capabilities = device(40, 4, 75, 64);
@@ -138,6 +140,10 @@ fn the_full_suite_suits_the_smallest_orin() {
 #[case("gemm:m=8,n=4096,k=4096,format=f16", "mma_32x128", 2)]
 #[case("gemm:m=8192,n=8192,k=8192,format=f16", "mma_128x256", 1)]
 #[case::an_int32_sum_would_overflow("gemm:m=4096,n=4096,k=131200,format=int8", "mma_128x256", 3)]
+#[case("gemm:m=4096,n=4096,k=4096,format=q8_0", "widened_128x256", 1)]
+#[case::split_and_not_quantised("gemm:m=2,n=4096,k=4096,format=q4_0", "widened_16x128", 2)]
+#[case("gemm:m=32,n=33792,k=4096,format=int4", "widened_32x128", 1)]
+#[case("gemm:m=33,n=33792,k=4096,format=int4", "mma_64x128", 2)]
 #[case("softmax:rows=64,cols=16384", "wide_block", 1)]
 #[case("softmax:rows=64,cols=16385", "segments", 3)]
 #[case("softmax:rows=64,cols=64,fused=0", "segments", 3)]
@@ -167,21 +173,22 @@ fn a_shape_gets_the_variant_that_suits_it(
 }
 
 #[rstest]
-#[case(ORIN_NANO_4GB, 164)]
-#[case(RTX_4090, 100)]
-#[case(H100, 228)]
+#[case(ORIN_NANO_4GB, 164, 9)]
+#[case(RTX_4090, 100, 6)]
+#[case(H100, 228, 9)]
 fn every_tile_is_there_and_reaches_its_occupancy(
     #[case] device: Capabilities,
     #[case] multiprocessor_kib: u64,
+    #[case] widened: u32,
 ) {
     let mut tiles = 0;
     for kernel in kernels(device) {
         let Schedule::Gpu(GpuSchedule::Gemm(gemm)) = kernel.schedule else { continue };
-        let block_bytes = gemm.tile.shared_bytes(kernel.family.format) + 1024;
+        let block_bytes = gemm.shared_bytes(kernel.family.format) + 1024;
         assert!(block_bytes * u64::from(gemm.tile.min_blocks.get()) <= multiprocessor_kib << 10);
         tiles += 1;
     }
-    assert_eq!(tiles, 4 * 5 + 3 + 2 * 10 + 2);
+    assert_eq!(tiles, 4 * 5 + 3 + 2 * 10 + 2 + widened);
 }
 
 #[rstest]
@@ -211,6 +218,43 @@ fn attention_skips_the_keys_that_no_query_of_a_tile_sees(#[case] text: &str, #[c
     };
     let unmasked = steps("attention:heads=32,q_len=4096,head_dim=64,format=f16");
     approx::assert_abs_diff_eq!(steps(text) / unmasked, share, epsilon = 0.005);
+}
+
+/// The heads are those of Gemma 3 1B, Qwen2.5 0.5B, TinyLlama and Llama 3 8B.
+#[rstest]
+fn decoding_a_long_context_gives_nearly_every_multiprocessor_a_block(
+    #[values(ORIN_NANO, AGX_ORIN, H100)] device: Capabilities,
+    #[values([4, 1, 256], [14, 2, 64], [32, 4, 64], [32, 8, 128])] heads: [u64; 3],
+) {
+    let ([heads, kv_heads, head_dim], multiprocessors) = (heads, device.machine.multiprocessors());
+    let keys = format!("heads={heads},kv_heads={kv_heads},head_dim={head_dim},q_len=1,format=f16");
+    let workload: Workload =
+        format!("attention:{keys},kv_len={}", 128 * multiprocessors).parse().unwrap();
+    let mut streams = variants(workload.family(), device).swap_remove(0);
+    streams.schedule.set_occupancy(workload.family(), &|_, _| Ok(size(3))).unwrap();
+    let launches = dispatch(&streams.into_kernel(workload.family()), &workload).unwrap().launches;
+    let blocks = u64::from(launches[0].geometry.blocks);
+    assert!(10 * blocks >= 9 * multiprocessors, "{blocks}");
+}
+
+#[rstest]
+fn a_kernel_that_wins_its_trial_is_selected_for_that_shape(
+    #[values(ORIN_NANO_4GB, AGX_ORIN, THOR, H100)] device: Capabilities,
+) {
+    let kernels = kernels(device);
+    for kernel in &kernels {
+        let Some(shape) = trial_shape(kernel) else { continue };
+        let Family { format, act, .. } = kernel.family;
+        let workload = Workload::new(Shape::Matmul(shape), format, act).unwrap();
+        assert_eq!(Kernel::select(&kernels, &workload), Some(kernel), "{workload}");
+    }
+}
+
+#[rstest]
+fn only_cuda_from_ampere_on_has_kernels_that_need_a_trial(
+    #[values(XAVIER_NX, T4, RX_580, POCL)] device: Capabilities,
+) {
+    assert!(kernels(device).iter().all(|kernel| trial_shape(kernel).is_none()));
 }
 
 /// 1024 cubed in f16 has three matrices of 2 MiB.

@@ -1,4 +1,4 @@
-//! A network's step, on a driver that runs nothing and has a queue of limited depth.
+//! A network's step and the trials of variants, on a driver that runs nothing and has a queue of limited depth.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -12,10 +12,11 @@ use crate::backend::gpu::machine::{Machine, size};
 use crate::backend::gpu::program::GpuProgram;
 use crate::device::{DeviceSize, DeviceState};
 use crate::error::Result;
+use crate::format::Format;
 use crate::kernel::gpu::device::Gpu;
 use crate::kernel::interface::{Backend, Job, Request, StepJob};
 use crate::kernel::variant::Kernel;
-use crate::op::Workload;
+use crate::op::{Family, Op, Workload};
 use crate::timing::{Disturbance, Sample};
 use crate::units::{Bytes, Seconds};
 
@@ -37,6 +38,8 @@ struct Log {
     allocated: Cell<u64>,
     loaded: RefCell<Vec<String>>,
     largest_allocation: Option<u64>,
+    /// The entry points that have one of these in their name take ten times as long.
+    slow: &'static [&'static str],
 }
 
 struct Simulated {
@@ -86,6 +89,7 @@ impl Driver for Simulated {
         self.host_s.set(self.host_s.get().max(room_s) + HOST_S);
         let takes_s = match arguments {
             [Argument::Null, Argument::Number(turns)] => f64::from(*turns) * TURN_S,
+            _ if self.log.slow.iter().any(|name| entry.contains(name)) => self.kernel_s * 10.0,
             _ => self.kernel_s,
         };
         let end_s = self.idle_from_s() + takes_s;
@@ -217,4 +221,61 @@ fn only_variants_that_can_run_a_workload_are_compiled() {
         "{:?}",
         log.loaded
     );
+}
+
+const OLD_GEMMS: [&str; 2] = ["mma_128x128", "mma_32x128"];
+const NEW_GEMMS: [&str; 3] = ["widened_128x256", "widened_16x128", "widened_32x128"];
+
+fn q4_0_gemm() -> [Family; 1] {
+    [Family::new(Op::Gemm, Format::Q4_0)]
+}
+
+fn names(kernels: Result<Vec<Kernel>>) -> Vec<String> {
+    kernels.unwrap().into_iter().map(|kernel| kernel.variant).collect()
+}
+
+#[rstest]
+#[case::all_win(&["mma"], &NEW_GEMMS)]
+#[case::all_lose(&["widened"], &[])]
+#[case::two_win(&["mma_32", "widened_128"], &NEW_GEMMS[1..])]
+#[case::one_wins(&["mma_128", "widened_16", "widened_32"], &NEW_GEMMS[..1])]
+fn a_variant_is_kept_if_it_wins_its_one_trial(
+    #[case] slow: &'static [&'static str],
+    #[case] winners: &[&str],
+) {
+    let log = Rc::new(Log { slow, ..Log::default() });
+    let mut gpu = open(&log);
+    assert_eq!(names(gpu.kernels(&q4_0_gemm())), [&OLD_GEMMS, winners].concat());
+    log.launches.take();
+    assert_eq!(names(gpu.kernels(&q4_0_gemm())), [&OLD_GEMMS, winners].concat());
+    assert_eq!(names(gpu.candidates(&q4_0_gemm())), [&OLD_GEMMS[..], &NEW_GEMMS].concat());
+    assert_eq!(log.launches.take(), []);
+}
+
+#[rstest]
+#[case::from_before_the_trials(2)]
+#[case::with_two_winners(4)]
+fn a_profile_decides_in_the_place_of_the_trials(#[case] count: usize) {
+    let log = Rc::new(Log { slow: &["mma"], ..Log::default() });
+    let written = crate::file::to_yaml(&open(&log).candidates(&q4_0_gemm()).unwrap()).unwrap();
+    let stored: Vec<Kernel> = crate::file::parse_yaml(&written, "").unwrap();
+    let mut gpu = open(&log);
+    gpu.adopt(&Vec::from_iter(&stored[..count]));
+    assert_eq!(gpu.kernels(&q4_0_gemm()).unwrap(), stored[..count]);
+    assert_eq!(log.launches.take(), []);
+}
+
+#[test]
+fn no_trial_is_held_for_a_variant_that_no_workload_needs() {
+    let log = Rc::new(Log { slow: &["mma"], ..Log::default() });
+    let prefill = ["gemm:m=512,n=512,k=512,format=q4_0".parse().unwrap()];
+    let kernels = open(&log).compile(&q4_0_gemm(), Some(&prefill), &mut |_, _| ());
+    assert_eq!(names(kernels), [&OLD_GEMMS[..], &NEW_GEMMS[..1]].concat());
+    assert!(log.launches.take().iter().all(|(entry, _)| !entry.contains("widened_16")));
+}
+
+#[test]
+fn a_trial_that_does_not_fit_in_memory_is_lost() {
+    let log = Log { slow: &["mma"], largest_allocation: Some(1 << 20), ..Log::default() };
+    assert_eq!(names(open(&Rc::new(log)).kernels(&q4_0_gemm())), OLD_GEMMS);
 }

@@ -29,6 +29,9 @@ const WITHOUT_SPILLS: [u32; 2] = [87, 90];
 /// The nvdisasm of CUDA 13 reads nothing older.
 const OLDEST_DISASSEMBLED: u32 = 75;
 
+/// An Orin's scheduler can issue so many instructions while its tensor core does one product.
+const ORIN_PRODUCT_CYCLES: f64 = 8.0;
+
 /// An opcode, and the modifiers that it must have: `LDG.128` matches `LDG.E.128.CONSTANT`.
 type Instruction = &'static str;
 
@@ -64,6 +67,13 @@ fn is_compiled(family: Family, target: (&str, u32)) -> bool {
         || env::var_os("ROOFTEST_EVERY_FORMAT").is_some()
 }
 
+/// The widened GEMMs share one source, so JetPack 6 alone gets them all, and the other compilers one.
+fn is_widened_compiled(family: Family, variant: &str, target: (&str, u32)) -> bool {
+    target == (NVRTC_12, 87)
+        || (target.1 <= 87 && family.format == Format::Q4_0 && variant == "widened_128x256")
+        || env::var_os("ROOFTEST_EVERY_FORMAT").is_some()
+}
+
 /// Every program at a level, once, with what its machine code must have from Turing on.
 fn programs(library: &str, level: u32) -> Vec<(GpuProgram, Vec<Instruction>)> {
     let machine = Machine::new(size(8), Bytes::new(2 << 20));
@@ -93,6 +103,10 @@ fn programs(library: &str, level: u32) -> Vec<(GpuProgram, Vec<Instruction>)> {
     }
     for family in families().filter(|family| is_compiled(*family, (library, level))) {
         for variant in variants(family, device) {
+            let is_widened = variant.name.starts_with("widened");
+            if is_widened && !is_widened_compiled(family, &variant.name, (library, level)) {
+                continue;
+            }
             let on_tensor_cores = !matches!(variant.unit, Unit::FmaF32 | Unit::DotI8);
             let shared_load = if on_tensor_cores { "LDSM" } else { "LDS.128" };
             let op = match (family.op, &variant.schedule) {
@@ -104,6 +118,9 @@ fn programs(library: &str, level: u32) -> Vec<(GpuProgram, Vec<Instruction>)> {
                     vec!["LDGSTS.128", "LDSM.MT88", of_unit(variant.unit, level)]
                 }
                 Op::Attention => vec!["LDG.128", "LDS.128", "FFMA"],
+                Op::Gemm if is_widened => {
+                    vec!["LDGSTS.128", "LDSM", "HFMA2", of_unit(variant.unit, level), "STG.128"]
+                }
                 Op::Gemm if level < 80 => vec!["LDG.128", of_unit(variant.unit, level), "STG.128"],
                 Op::Gemm => {
                     vec!["LDGSTS.128", shared_load, of_unit(variant.unit, level), "STG.128"]
@@ -130,6 +147,13 @@ fn has(listing: &str, instruction: Instruction) -> bool {
         word.split('.').next() == instruction.split('.').next()
             && instruction.split('.').all(|part| word.split('.').any(|own| own == part))
     })
+}
+
+/// From the last load of weights, which starts a block, to the branch that ends it.
+fn instructions_for_each_product(listing: &str) -> f64 {
+    let block = &listing[listing.rfind("LDSM").unwrap()..];
+    let block = &block[..block.find("BRA").unwrap()];
+    block.matches(';').count() as f64 / block.matches("HMMA").count() as f64
 }
 
 /// The bytes of local memory that ptxas reports: arrays kept out of registers, and spills.
@@ -170,6 +194,12 @@ fn faults(compiler: &Compiler, program: &GpuProgram, wanted: &[Instruction]) -> 
         let listing = disassemble(&cubin);
         let missing = wanted.iter().filter(|instruction| !has(&listing, instruction));
         faults.extend(missing.map(|instruction| format!("it has no {instruction}")));
+        if program.entry.starts_with("gemm_widened_128") && compiler.level() == 87 {
+            let each = instructions_for_each_product(&listing);
+            if each > ORIN_PRODUCT_CYCLES {
+                faults.push(format!("its loop has {each:.1} instructions for each product"));
+            }
+        }
     }
     faults
 }

@@ -82,6 +82,19 @@ INLINE u32 bf16_code(float value) {
 }
 INLINE u32 bf16_pair(float low, float high) { return bf16_code(low) | bf16_code(high) << 16; }
 
+#if LEVEL >= 80
+// A double holds the product, and the sum too unless its terms are far apart.
+INLINE u32 fma_f16_pairs(u32 a, u32 b, u32 c) {
+    auto half = [=](int shift) {
+        double exact = (double)f16_to_float(a >> shift) * f16_to_float(b >> shift) + f16_to_float(c >> shift);
+        return (u32)__builtin_bit_cast(u16, (_Float16)exact) << shift;
+    };
+    return half(0) | half(16);
+}
+
+INLINE u32 mask_and_flip(u32 word, u32 mask, u32 flips) { return (word & mask) ^ flips; }
+#endif
+
 INLINE u32 permute_bytes(u32 low, u32 high, u32 choices) {
     auto chosen = [=](int at) {
         u32 choice = choices >> 4 * at;

@@ -13,7 +13,7 @@ use crate::format::Codec;
 const LANES: usize = 32;
 const TABLE_BYTES: usize = LANES * 16;
 /// The number of results that each lane of kernels/cuda/self_test.cu has room for.
-const RESULTS: usize = 53;
+const RESULTS: usize = 55;
 
 // The tables of the kernel's input.
 const BITS: usize = 0;
@@ -151,6 +151,27 @@ fn checks(t: &Tables) -> Vec<Check<'_>> {
         ("mma.sync bf16", 80, 36..40, mma(Codec::Bf16, BF16S)),
         ("mma.sync int8", 80, 40..44, mma(Codec::Int8, I8S)),
         ("mma.sync tf32", 80, 44..48, mma(Codec::F32, TF32S)),
+        (
+            "f16 pair multiply-add",
+            80,
+            53..54,
+            Box::new(|_, lane| {
+                let half = |at: usize| {
+                    let [a, b, c] =
+                        [0, 2, 4].map(|word| Codec::F16.decode(&t.0[F16S], 8 * lane + word + at));
+                    u32::from(f16::from_f32(a * b + c).to_bits())
+                };
+                half(0) | half(1) << 16
+            }),
+        ),
+        (
+            "three-input logic",
+            80,
+            54..55,
+            Box::new(|_, lane| {
+                (t.word(BITS, lane, 0) & t.word(BITS, lane, 1)) ^ t.word(BITS, lane, 2)
+            }),
+        ),
         (
             "byte permutation",
             0,
