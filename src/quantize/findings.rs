@@ -106,7 +106,7 @@ impl Sensitivity {
     #[cfg(feature = "accuracy")]
     pub(super) fn checked(self, accuracy: super::Accuracy, max_kl: Option<f64>) -> Self {
         let limit =
-            max_kl.map(|most| format!(" The threshold is lowered until that is at most {most}."));
+            max_kl.map(|most| format!(" The threshold is lowered until the divergence is at most {most}, and twice that with activations in 8 bits."));
         let caveat = format!(
             "The plan was run on {} tokens: its mean KL divergence is {:.4}, and {:.1}% of its top tokens are \
              the original's.{}\nTest the quantised model on your own task.",

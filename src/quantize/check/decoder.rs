@@ -4,7 +4,7 @@ use super::Analyse;
 use super::original::Original;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::quantize::accuracy::{Accuracy, Inputs, Reference, Scores};
+use crate::quantize::accuracy::{Accuracy, Inputs, Reference, Trial};
 use crate::quantize::forward::Checkpoint;
 use crate::quantize::job::Job;
 use crate::quantize::limit::Limit;
@@ -40,14 +40,14 @@ pub(super) fn check(
         let activity = format!("running the plan at {}", found.threshold);
         let report = |done| (job.on_progress)(Progress::new(done, text.len(), &activity));
         report(0);
-        let (other, mut scores) = (original.under_plan(found)?, Scores::default());
+        let mut trial = Trial::new(model, original.under_plan(found)?, None);
         for (done, reference) in text.iter().enumerate() {
             report(done);
-            scores.add([model, &other], reference)?;
+            trial.add(reference)?;
         }
-        Ok(scores.finish(found.planned_bytes(), source.is_generated()))
+        Ok(trial.finish(found.planned_bytes(), source.is_generated()))
     };
-    let passes = |own: &Accuracy| most_nats.is_none_or(|most| own.kl_mean() <= most);
+    let passes = |own: &Accuracy| most_nats.is_none_or(|most| own.least_limit() <= most);
     let accuracy = original.tighten(&mut found, measure, passes)?;
     Ok(found.checked(accuracy, most_nats))
 }
