@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Estimates the cycles that the NEON products take on an Orin's Cortex-A78AE. It measures nothing.
 
-    tests/benches/neon_cycles.py [WORKLOAD...]
+    tests/benches/neon_cycles.py
 
 qemu traces the instructions that a product's tiles execute, and llvm-mca schedules them as if all
 data were in the first-level cache. LLVM has no model of that core, and gives it a Cortex-A57's. Its
@@ -14,7 +14,6 @@ of LLVM's commands, such as `-22`.
 import os
 import re
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,13 +23,18 @@ ROOT = Path(__file__).resolve().parents[2]
 CORES = ("neoverse-n2", "cortex-a78ae")
 FORMATS = ("f32", "f16", "int8", "q8_0", "q4_0", "q4_k", "q6_k")
 SHAPES = ("gemv:n=256,k=1024", "gemm:m=80,n=64,k=1024")
+# It is not reported, and only shows that the last workload's trace has ended.
+LAST_WORKLOAD = "gemv:n=16,k=64,format=int2"
 # Several tiles, each with its start and its end.
 TRACED_INSTRUCTIONS = 30_000
 BLOCK_WEIGHTS = 32
 # The multiply-adds of one instruction, and how many of those the core starts in a cycle.
 PRODUCTS = {"sdot": 16, "fmla": 4}
 PIPES = 2
-IS_TILE = re.compile(r"::multiply(_rows?)?::<.*Neon<true>")
+IS_TILE = re.compile(r"::multiply(_rows?)?(::)?<.*Neon<true>")
+# Every call of a tile passes through the one of these that its format has.
+IS_ENTRY = re.compile(r" [tT] [\w:<>]*::multiply::<")
+PAGE_BYTES = 4096
 IS_BRANCH = re.compile(r"(b|bl|br|blr|ret|cbn?z|tbn?z|b\.\w+)\b")
 
 
@@ -51,29 +55,47 @@ def build() -> Path:
     return folder / TARGET / "debug/rooftest"
 
 
-def tiles(binary: Path) -> tuple[list[str], dict[int, str]]:
-    """The tiles' ranges of addresses, as qemu takes them, and their instructions by address."""
-    plain, readable = (llvm("nm", "-S", "-p", "--defined-only", *more, str(binary)) for more in ([], ["-C"]))
-    pairs = zip(plain.splitlines(), readable.splitlines(), strict=True)
-    symbols = [line.split() for line, name in pairs if IS_TILE.search(name)]
-    names = ",".join(symbol[3] for symbol in symbols)
-    listing = llvm("objdump", "--no-show-raw-insn", f"--disassemble-symbols={names}", str(binary))
-    lines = re.findall(r"^ *([0-9a-f]+):\s+(.*?)\s*(?:[</].*)?$", listing, re.MULTILINE)
-    return [f"0x{start}+0x{size}" for start, size, *_ in symbols], {int(at, 16): text for at, text in lines}
+class Tiles:
+    """The machine code of every format's tiles."""
 
+    def __init__(self, binary: Path) -> None:
+        plain, readable = (llvm("nm", "-S", "-p", "--defined-only", *more, str(binary)) for more in ([], ["-C"]))
+        pairs = zip(plain.splitlines(), readable.splitlines(), strict=True)
+        symbols = [(line.split(), name) for line, name in pairs if IS_TILE.search(name)]
+        names = ",".join(fields[3] for fields, _ in symbols)
+        listing = llvm("objdump", "--no-show-raw-insn", f"--disassemble-symbols={names}", str(binary))
+        lines = re.findall(r"^ *([0-9a-f]+):\s+(.*?)\s*(?:[</].*)?$", listing, re.MULTILINE)
+        self.binary = binary
+        self.ranges = ",".join(f"0x{start}+0x{size}" for (start, size, *_), _ in symbols)
+        self.entries = {int(fields[0], 16) for fields, name in symbols if IS_ENTRY.search(name)}
+        self.instructions = {int(at, 16): text for at, text in lines}
 
-def trace(binary: Path, ranges: list[str], workload: str) -> Iterator[int]:
-    """The addresses that run while the workload's output is checked."""
-    command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a76", "-singlestep"]
-    command += ["-d", "exec,nochain", "-dfilter", ",".join(ranges), "-D", "/dev/stdout"]
-    command += [str(binary), "check", workload, "--threads", "1"]
-    with subprocess.Popen(command, text=True, stdout=subprocess.PIPE) as qemu:
-        try:
-            for line in qemu.stdout or ():
-                if found := re.match(r"Trace .*?\[\w+/(\w+)/", line):
-                    yield int(found[1], 16)
-        finally:
-            qemu.kill()
+    def block(self, at: int) -> Iterator[str]:
+        """qemu names only the start of a block, which ends at a branch or with its page."""
+        while True:
+            yield self.instructions[at]
+            if IS_BRANCH.match(self.instructions[at]) or (at + 4) % PAGE_BYTES == 0:
+                return
+            at += 4
+
+    def traces(self, workloads: list[str]) -> Iterator[list[str]]:
+        """`bench` checks each workload's output in turn before it times any. Neighbours differ in format."""
+        command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a76"]
+        command += ["-d", "exec,nochain", "-dfilter", self.ranges, "-D", "/dev/stdout"]
+        command += [str(self.binary), "bench", "--threads", "1", *workloads, LAST_WORKLOAD]
+        entry, trace = None, []
+        with subprocess.Popen(command, text=True, stdout=subprocess.PIPE) as qemu:
+            try:
+                for line in qemu.stdout or ():
+                    at = int(line.split("/")[1], 16)
+                    if at in self.entries and at != entry:
+                        if trace:
+                            yield trace
+                        entry, trace = at, []
+                    if len(trace) < TRACED_INSTRUCTIONS:
+                        trace.extend(self.block(at))
+            finally:
+                qemu.kill()
 
 
 def estimate(instructions: list[str]) -> str:
@@ -91,13 +113,12 @@ def estimate(instructions: list[str]) -> str:
 
 
 def main() -> None:
-    binary = build()
-    ranges, instructions = tiles(binary)
+    tiles = Tiles(build())
+    workloads = [f"{shape},format={name}" for shape in SHAPES for name in FORMATS]
     print(f"For {BLOCK_WEIGHTS} weights and one row of x: instructions, then cycles and the share of the arithmetic roof.")
     print(f"{'':52}", *(f"{core:>14}" for core in CORES))
-    for workload in sys.argv[1:] or [f"{shape},format={name}" for shape in SHAPES for name in FORMATS]:
-        addresses = zip(range(TRACED_INSTRUCTIONS), trace(binary, ranges, workload), strict=False)
-        print(f"{workload:38}{estimate([instructions[at] for _, at in addresses])}", flush=True)
+    for workload, trace in zip(workloads, tiles.traces(workloads), strict=False):
+        print(f"{workload:38}{estimate(trace)}", flush=True)
 
 
 if __name__ == "__main__":
