@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::cpu::isa::Isa;
 use crate::backend::cpu::program::CpuProgram;
+use crate::format::Format;
 use crate::kernel::cpu::CpuKernel;
 use crate::kernel::cpu::costs::{CACHE_LINE_BYTES, element_bytes};
 use crate::kernel::matmul;
-use crate::kernel::matmul::cpu_costs::CpuMatmul;
+use crate::kernel::matmul::cpu_costs::{CpuMatmul, MatmulPath};
 use crate::model::{Basis, Costs, Term};
 use crate::op::{Conv2d, Shape, Workload};
 
@@ -25,6 +26,11 @@ fn shape_of(workload: &Workload) -> Option<Conv2d> {
         Shape::Conv2d(shape) if !shape.is_depthwise() => Some(shape),
         _ => None,
     }
+}
+
+/// Whether a group's channels are cache lines of f32, which a tile can read in place.
+fn has_whole_lines(shape: &Conv2d, format: Format) -> bool {
+    format == Format::F32 && (4 * shape.c_in / shape.groups).is_multiple_of(CACHE_LINE_BYTES)
 }
 
 /// The terms of copying patches, which an indirect convolution is without.
@@ -64,11 +70,14 @@ impl CpuConv2d {
 impl Costs for CpuConv2d {
     fn rank(&self, workload: &Workload) -> Option<f64> {
         let shape = shape_of(workload)?;
-        let has_whole_lines = (4 * shape.c_in / shape.groups).is_multiple_of(CACHE_LINE_BYTES);
+        let suits_indirect = self.product.path == MatmulPath::Blocked
+            && has_whole_lines(&shape, workload.format())
+            && !shape.is_pointwise();
         match self.indirect {
             _ if self.product.path_for(&shape.as_matmul()) != self.product.path => None,
-            true => (has_whole_lines && !shape.is_pointwise()).then_some(0.0),
-            false => Some(1.0),
+            true => suits_indirect.then_some(0.0),
+            // A profile may have only this one.
+            false => Some(f64::from(suits_indirect)),
         }
     }
 
@@ -91,7 +100,8 @@ impl CpuKernel for CpuConv2d {
     fn program<I: Isa>(&self, isa: I, workload: &Workload) -> Option<Box<dyn CpuProgram>> {
         let Shape::Conv2d(shape) = workload.shape() else { return None };
         if self.indirect {
-            return Some(matmul::cpu::indirect_program(isa, &self.product, shape));
+            return has_whole_lines(&shape, workload.format())
+                .then(|| matmul::cpu::indirect_program(isa, &self.product, shape));
         }
         Some(matmul::cpu::program(
             isa,

@@ -12,7 +12,7 @@ use crate::kernel::cpu::device::Cpu;
 use crate::kernel::interface::{Backend, Job, Request};
 use crate::kernel::variant::Kernel;
 use crate::model::{DesignSetting, Prices};
-use crate::op::{Family, Workload};
+use crate::op::{Family, Shape, Workload};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond};
 
 const FLOATS: [Format; 3] = [Format::F32, Format::F16, Format::Bf16];
@@ -42,8 +42,11 @@ fn outputs(workload: &Workload, inputs: &[Tensor], threads: usize) -> Vec<Tensor
         let mut cpu = cpu(set, threads);
         let kernels = cpu.kernels(&[workload.family()]).unwrap();
         assert_eq!(kernels.iter().filter(|kernel| kernel.rank(workload) == Some(0.0)).count(), 1);
-        let is_able = |kernel: &Kernel| {
-            !kernel.variant.starts_with("depthwise") || kernel.rank(workload).is_some()
+        let is_able = |kernel: &Kernel| match workload.shape() {
+            Shape::Conv2d(shape) if kernel.variant == "indirect" => {
+                (shape.c_in / shape.groups).is_multiple_of(16)
+            }
+            _ => !kernel.variant.starts_with("depthwise") || kernel.rank(workload).is_some(),
         };
         for kernel in kernels.into_iter().filter(is_able) {
             let output = cpu.run(&kernel, workload, inputs).unwrap();
@@ -182,6 +185,7 @@ proptest! {
 #[case(&FLOATS, "softmax:rows=7,cols=1024")]
 #[case(&FLOATS, "layernorm:rows=7,cols=544")]
 #[case(&FLOATS, "layernorm:rows=67,cols=4099")]
+#[case(&FLOATS, "layernorm:rows=29,cols=1056")]
 #[case(&FLOATS, "layernorm:rows=1,cols=1")]
 #[case(&FLOATS, "layernorm:rows=2,cols=40001")]
 #[case(&FLOATS, "rmsnorm:rows=1,cols=1")]
@@ -199,6 +203,10 @@ proptest! {
 #[case(&FILTERS, "conv2d:batch=2,c_in=34,h=9,w=15,c_out=6,kernel=3,pad=1,groups=2,bias=1")]
 #[case(&FILTERS, "conv2d:c_in=7,h=5,w=5,c_out=14,kernel=3,groups=7,bias=1")]
 #[case(&FILTERS, "conv2d:batch=2,c_in=32,h=3,w=25,c_out=32,kernel=3,pad=1,groups=32,bias=1")]
+// Whole lines of channels, which are read in place.
+#[case(&FILTERS, "conv2d:c_in=16,h=1,w=1,c_out=1,kernel=1")]
+#[case(&FILTERS, "conv2d:c_in=272,h=12,w=11,c_out=67,kernel=3,pad=1,bias=1")]
+#[case(&FILTERS, "conv2d:batch=2,c_in=96,h=9,w=7,c_out=6,kernel=2x3,stride=2,pad=4,dilation=3,groups=2")]
 // Most outputs see only padding: in a product, then depthwise, then as far out as is allowed.
 #[case(&FILTERS, "conv2d:c_in=5,h=2,w=3,c_out=4,kernel=2,pad=4,bias=1")]
 #[case(&FILTERS, "conv2d:c_in=5,h=2,w=3,c_out=5,kernel=2,pad=4,groups=5,bias=1")]
