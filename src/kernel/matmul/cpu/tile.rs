@@ -13,6 +13,10 @@ use crate::backend::cpu::isa::{Isa, LINE_BYTES};
 /// No instruction set has a wider tile.
 pub(super) const MOST_VECTORS: usize = 4;
 
+/// How far ahead a split stream is prefetched where it is read in runs of several lines. With only a
+/// few runs on their way, each waits for memory: under AVX2 that took a third of q4_k's speed.
+const RUN_LEAD_BYTES: usize = 1280;
+
 /// One call's operands.
 #[derive(Clone, Copy)]
 pub(super) struct Tile {
@@ -215,7 +219,7 @@ impl Tile {
         if I::SPLITS_WEIGHTS {
             // Narrow scales lie in lines that the steps around them have fetched.
             for vector in 0..if bytes >= 4 { I::TILE_VECTORS } else { 0 } {
-                self.prefetch_split(isa, vector, 0);
+                self.prefetch_split(isa, vector, I::SPLIT_LEAD_BYTES);
             }
             return;
         }
@@ -237,16 +241,16 @@ impl Tile {
         }
         for vector in vectors {
             for line in 0..vector_lines::<I>(1, bytes) {
-                self.prefetch_split(isa, vector, line);
+                self.prefetch_split(isa, vector, RUN_LEAD_BYTES + line * LINE_BYTES);
             }
         }
     }
 
     #[inline(always)]
-    fn prefetch_split<I: Isa>(&self, isa: I, vector: usize, line: usize) {
+    fn prefetch_split<I: Isa>(&self, isa: I, vector: usize, lead_bytes: usize) {
         // Past a narrow panel lies other data, which would take as long as its own.
         let stream = self.weights_at::<I>(vector, 0);
-        let at = stream.wrapping_add(I::SPLIT_LEAD_BYTES + line * LINE_BYTES);
+        let at = stream.wrapping_add(lead_bytes);
         if I::SPLIT_LEAD_IS_NEAR { isa.prefetch_near(at) } else { isa.prefetch(at) }
     }
 }
