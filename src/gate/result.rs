@@ -71,6 +71,9 @@ pub struct CaseResult {
     /// That of the runtime in which it was timed, if any. It is empty where that does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) runtime_build: Option<String>,
+    /// That of the runtime's cores while nothing else shared them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unshared_issue_ratio: Option<f64>,
     pub(crate) verdict: Verdict,
     pub(crate) reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -138,6 +141,7 @@ impl CaseResult {
             faster_unit: None,
             limiting_term: None,
             runtime_build: None,
+            unshared_issue_ratio: None,
             verdict: Verdict::Skipped,
             reason: None,
             imported: None,

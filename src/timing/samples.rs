@@ -7,6 +7,8 @@ use super::{Disturbance, Sample};
 
 /// The lowest issue ratios are those of a core that was not shared, but for a stray reading.
 const UNSHARED_QUANTILE: f64 = 0.002;
+/// A visit had its cores to itself if this share of its samples did.
+const VISIT_QUANTILE: f64 = 0.9;
 /// An unshared core's ratio is steady within a few percent, and a shared one's is about twice as high.
 const UNSHARED_WITHIN: f64 = 1.1;
 
@@ -37,6 +39,12 @@ pub(crate) struct Unshared {
 }
 
 impl Unshared {
+    /// `known` is the issue ratio of these cores when an earlier run had them alone. Without that, a
+    /// core that is shared all through a run cannot be told from a slower one.
+    pub(crate) fn or_as_known(self, known: Option<f64>) -> Self {
+        Self { issue_ratio: self.issue_ratio.map(|own| known.map_or(own, |known| own.min(known))) }
+    }
+
     pub(crate) fn holds_for(self, one: &Observation) -> bool {
         one.issue_ratio
             .zip(self.issue_ratio)
@@ -107,18 +115,17 @@ impl Samples {
         self.all(job).iter().map(|one| one.time_s).min_by(f64::total_cmp)
     }
 
-    /// `known` is the issue ratio of this core when an earlier run had it alone. Without that, a core
-    /// that is shared all through a run cannot be told from a slower one.
-    pub(crate) fn unshared(&self, known: Option<f64>) -> Unshared {
+    /// By the lowest issue ratios of this run.
+    pub(crate) fn unshared(&self) -> Unshared {
         let ratios = self.jobs.iter().flatten().filter_map(|one| one.issue_ratio);
-        let own = quantile(ratios, UNSHARED_QUANTILE);
-        Unshared { issue_ratio: own.map(|own| known.map_or(own, |known| own.min(known))) }
+        Unshared { issue_ratio: quantile(ratios, UNSHARED_QUANTILE) }
     }
 
-    /// The median, on a device that has such a ratio.
-    pub(crate) fn issue_ratio_of_last_visit(&self) -> Option<f64> {
-        let own = self.jobs.iter().flatten().filter(|one| one.visit + 1 == self.visits);
-        median(own.filter_map(|one| one.issue_ratio))
+    /// The highest that these jobs had but for a stray reading, on a device that has such a ratio.
+    pub(crate) fn issue_ratio_of_last_visit(&self, jobs: &[usize]) -> Option<f64> {
+        let is_last = |one: &&Observation| one.visit + 1 == self.visits;
+        let own = jobs.iter().flat_map(|job| self.all(*job).iter().rev().take_while(is_last));
+        quantile(own.filter_map(|one| one.issue_ratio), VISIT_QUANTILE)
     }
 
     /// What spoilt the most samples of these jobs.

@@ -58,6 +58,10 @@ pub(super) struct Reviewed {
     #[serde(default)]
     peak_gflop_s: BTreeMap<String, Figure>,
     percent_of_roof: ExactKeys<BTreeMap<String, Figure>>,
+    /// The issue ratio of each case in a runtime. Its threads may be on cores of another kind than
+    /// the one above, or share cores among themselves.
+    #[serde(default, skip_serializing_if = "has_none")]
+    runtime_issue_ratio: ExactKeys<BTreeMap<String, f64>>,
     /// Those of an import, which has no other figures.
     #[serde(default, skip_serializing_if = "has_none")]
     time_ms: ExactKeys<BTreeMap<String, Figure>>,
@@ -146,10 +150,9 @@ impl Baseline {
             if self.devices[..index].iter().any(|other| other.device == one.device) {
                 return refuse(format!("{} is there twice", one.device));
             }
-            if let Some(ratio) =
-                one.issue_ratio.filter(|ratio| !(ratio.is_finite() && *ratio > 0.0))
-            {
-                return refuse(format!("`issue_ratio` must be above zero, not {ratio}"));
+            let mut ratios = one.issue_ratio.iter().chain(one.runtime_issue_ratio.0.values());
+            if let Some(ratio) = ratios.find(|ratio| !(ratio.is_finite() && **ratio > 0.0)) {
+                return refuse(format!("an `issue_ratio` must be above zero, not {ratio}"));
             }
             let mut misses = one.known_miss_percent.0.iter();
             if let Some((key, error)) =
@@ -169,6 +172,10 @@ impl Reviewed {
     /// The percentage of the roof that the case of this name had.
     pub(super) fn figure(&self, case_name: &str) -> Option<Figure> {
         self.percent_of_roof.0.get(case_key(case_name)).copied()
+    }
+
+    pub(super) fn issue_ratio_of(&self, case_name: &str) -> Option<f64> {
+        self.runtime_issue_ratio.0.get(case_key(case_name)).copied()
     }
 
     /// Its reviewed error, as a share.

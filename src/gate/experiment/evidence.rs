@@ -48,13 +48,14 @@ impl<'a> Look<'a> {
         let bound_s = |roofs: &MeasuredRoofs| {
             trial.total_s(|_, part| Some(part.work.bound(roofs, part.unit)?.get()))
         };
-        let by_visit = self.experiment.unshared_roofs(&probes, &visits, self.unshared);
+        let unshared = self.unshared.or_as_known(trial.reviewed_issue_ratio);
+        let by_visit = self.experiment.unshared_roofs(&probes, &visits, unshared);
         let bounds_s =
             BTreeMap::from_iter(by_visit.iter().map(|(visit, roofs)| (*visit, bound_s(roofs))));
         let share = |one: &Observation| {
             Some(Share {
                 of_roof: bounds_s[&one.visit]? / one.time_s,
-                is_unshared: self.unshared.holds_for(one),
+                is_unshared: unshared.holds_for(one),
             })
         };
         let least_s = trial

@@ -64,6 +64,8 @@ pub(super) struct Trial {
     /// Its percentage of the roof in the baseline, and its error there if that is a known miss.
     pub reviewed: Option<Figure>,
     pub known_miss: Option<f64>,
+    /// That of its cores in the baseline, if it runs in a runtime.
+    pub reviewed_issue_ratio: Option<f64>,
     pub shortest_in_range: Seconds,
 }
 

@@ -55,7 +55,7 @@ impl Experiment {
         working_sets.min().unwrap_or_default()
     }
 
-    pub(super) fn watched(&self) -> &[usize] {
+    pub(in crate::gate) fn watched(&self) -> &[usize] {
         &self.watched
     }
 
@@ -141,7 +141,7 @@ impl Experiment {
     }
 
     pub(in crate::gate) fn unshared(&self) -> Unshared {
-        self.samples.unshared(self.reviewed.as_ref().and_then(|reviewed| reviewed.issue_ratio))
+        self.samples.unshared().or_as_known(self.reviewed.as_ref().and_then(|one| one.issue_ratio))
     }
 
     /// A probe whose time follows the memory's clock, and shows any other user of the memory.

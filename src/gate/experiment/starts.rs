@@ -1,8 +1,9 @@
 //! Which samples are taken where each is a start of another program, and takes seconds.
 //!
 //! A round has every open trial and a share of the calibration shapes, shuffled, so that the device's
-//! drift is in both. The roofs are probed just before each trial. Those probes also tell whether
-//! another hardware thread shares a core, which cannot be seen from outside the program while it runs.
+//! drift is in both. The roofs are probed just before and after each trial. Those probes also tell
+//! whether another hardware thread shares a core, which cannot be seen while the program runs. Both
+//! sides count, since a neighbour that has paused is soon back.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -28,7 +29,6 @@ const FEWEST_SHAPES_A_ROUND: usize = 3;
 /// A calibration alone takes rounds of all its shapes, as many of these as fit in this time.
 const CALIBRATION_ROUNDS: [usize; 2] = [2, 7];
 const CALIBRATION_TIME: Duration = Duration::from_secs(270);
-const PROBE_ROUNDS: usize = 8;
 
 pub(in crate::gate) struct Starts<'a> {
     pub backend: &'a mut dyn Backend,
@@ -38,6 +38,9 @@ pub(in crate::gate) struct Starts<'a> {
 }
 
 impl Starts<'_> {
+    /// On each side of a start.
+    pub(in crate::gate) const PROBE_ROUNDS: usize = 6;
+
     pub(in crate::gate) fn calibrate(&mut self, host_jobs: HostJobs) -> Result<()> {
         let (start, [fewest, most]) = (Instant::now(), CALIBRATION_ROUNDS);
         for round in 1..=most {
@@ -120,21 +123,26 @@ impl Starts<'_> {
         self.sampler.shuffle(&mut jobs);
         let round = self.experiment.samples.begin_round();
         for job in jobs {
-            let mut issue_ratio = None;
-            if let Some(trial) = self.experiment.trials.iter().find(|trial| trial.job == job) {
-                let rounds = vec![self.experiment.watched().to_vec(); PROBE_ROUNDS];
-                let pacer = self.experiment.rate_probe(trial.parts[0].unit)?;
-                if !self.sampler.visit(self.backend, None, self.experiment, pacer, &rounds)? {
-                    return Err(Error::unavailable(NEVER_SETTLED));
-                }
-                issue_ratio = self.experiment.samples.issue_ratio_of_last_visit();
-            }
+            let Task::Host(index) = self.experiment.tasks[job] else { continue };
+            let before = self.probe_beside(job)?;
             // It runs while the backend rests.
-            if let Task::Host(index) = self.experiment.tasks[job] {
-                let sample = Sample { issue_ratio, ..host_jobs(index, 1)? };
-                self.experiment.samples.add_to_last_visit(job, round, sample);
-            }
+            let sample = host_jobs(index, 1)?;
+            let issue_ratio = before.into_iter().chain(self.probe_beside(job)?).reduce(f64::max);
+            self.experiment.samples.add_to_last_visit(job, round, Sample { issue_ratio, ..sample });
         }
         Ok(())
+    }
+
+    /// Probes the roofs if the job is a trial's, and gives the issue ratio that they had.
+    fn probe_beside(&mut self, job: usize) -> Result<Option<f64>> {
+        let Some(trial) = self.experiment.trials.iter().find(|trial| trial.job == job) else {
+            return Ok(None);
+        };
+        let rounds = vec![self.experiment.watched().to_vec(); Self::PROBE_ROUNDS];
+        let pacer = self.experiment.rate_probe(trial.parts[0].unit)?;
+        if !self.sampler.visit(self.backend, None, self.experiment, pacer, &rounds)? {
+            return Err(Error::unavailable(NEVER_SETTLED));
+        }
+        Ok(self.experiment.samples.issue_ratio_of_last_visit(&rounds[0]))
     }
 }

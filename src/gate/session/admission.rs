@@ -245,6 +245,10 @@ impl Session<'_> {
             floor,
             reviewed,
             known_miss,
+            reviewed_issue_ratio: self
+                .reviewed
+                .as_ref()
+                .and_then(|one| one.issue_ratio_of(&case.name)),
             shortest_in_range,
         };
         self.experiment.trials.push(trial);

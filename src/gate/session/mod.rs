@@ -154,7 +154,7 @@ impl<'a> Session<'a> {
             let roofs = experiment.roof_samples().into_iter();
             findings.fast_roofs_per_s =
                 roofs.filter_map(|(name, own)| Some((name, own.fast_rate_per_s()?))).collect();
-            findings.unshared_issue_ratio = experiment.samples.unshared(None).issue_ratio;
+            findings.unshared_issue_ratio = experiment.samples.unshared().issue_ratio;
         }
         let kernels =
             experiment.variants.iter().filter_map(|one| one.calibrated(&experiment.samples));

@@ -5,28 +5,42 @@ use std::rc::Rc;
 
 use rstest::rstest;
 
-use super::{LARGE, Scripted, case};
+use super::{LARGE, Scripted, accepted, case, check};
 use crate::device::Unit;
 use crate::gate::baseline::Figure;
 use crate::gate::experiment::{Experiment, Part, Protocol, Sampler, Starts, Task, Trial};
 use crate::gate::run::Rules;
-use crate::gate::{Verdict, Work};
+use crate::gate::{Run, Verdict, Work};
 use crate::kernel::Backend;
 use crate::model::Point;
 use crate::timing::Sample;
 use crate::units::Seconds;
 
-/// Another program's samples have no issue ratio of their own.
+/// Another program's samples have no issue ratio of their own. Each case has that of the probes in
+/// the survey, before each start and after it, and that of the baseline.
 #[rstest]
-#[case(1.0, Verdict::Fail)]
-#[case(2.0, Verdict::Inconclusive)]
-fn a_neighbour_is_told_from_a_slower_runtime(#[case] later_ratio: f64, #[case] verdict: Verdict) {
-    let ratio = Rc::new(Cell::new(1.0));
-    let read = Rc::clone(&ratio);
-    let backend = &mut Scripted::cpu(move |moment| moment.issue_ratio = Some(read.get()));
+#[case::alone([1.0, 1.0, 1.0], Some(1.0), Verdict::Fail)]
+#[case::once_the_run_has_begun([1.0, 2.0, 2.0], None, Verdict::Inconclusive)]
+#[case::gone_when_it_ends([1.0, 2.0, 1.0], None, Verdict::Inconclusive)]
+#[case::back_when_it_ends([1.0, 1.0, 2.0], None, Verdict::Inconclusive)]
+#[case::all_through_the_run([2.0, 2.0, 2.0], Some(1.0), Verdict::Inconclusive)]
+#[case::its_own_threads([2.0, 2.0, 2.0], Some(2.0), Verdict::Fail)]
+fn a_neighbour_is_told_from_a_slower_runtime(
+    #[case] ratios: [f64; 3],
+    #[case] reviewed_issue_ratio: Option<f64>,
+    #[case] verdict: Verdict,
+) {
+    let [survey, before, after] = ratios;
+    let (ratio, left_after) = (Rc::new(Cell::new(survey)), Rc::new(Cell::new(0)));
+    let (read, left) = (Rc::clone(&ratio), Rc::clone(&left_after));
+    let backend = &mut Scripted::cpu(move |moment| {
+        let is_after = left.replace(usize::saturating_sub(left.get(), 1)) > 0;
+        moment.issue_ratio = Some(if is_after { after } else { read.get() });
+    });
     let (sampler, experiment) = (&mut Sampler::new(false), &mut Experiment::new(backend.probes()));
     assert!(Protocol::new(backend, None, sampler, experiment).survey().unwrap());
-    ratio.set(later_ratio);
+    ratio.set(before);
+    let samples_a_visit = Starts::PROBE_ROUNDS * experiment.watched().len();
     // The roof allows 1 ms, and it took 2 ms when it was reviewed.
     let (work, point) =
         (Work::new("step", 1, 1_000_000), Point { terms: vec![], position: vec![] });
@@ -38,11 +52,14 @@ fn a_neighbour_is_told_from_a_slower_runtime(#[case] later_ratio: f64, #[case] v
         floor: None,
         reviewed: Some(Figure { value: 50.0, spread: 0.0 }),
         known_miss: None,
+        reviewed_issue_ratio,
         shortest_in_range: Seconds::new(0.0),
     });
     let time = Seconds::new(2.5e-3);
-    let mut start =
-        |_, _| Ok(Sample { time, clock_hz: None, issue_ratio: None, disturbance: None });
+    let mut start = |_, _| {
+        left_after.set(samples_a_visit);
+        Ok(Sample { time, clock_hz: None, issue_ratio: None, disturbance: None })
+    };
     let rules = Rules {
         tolerance: 0.15,
         strict: false,
@@ -53,4 +70,18 @@ fn a_neighbour_is_told_from_a_slower_runtime(#[case] later_ratio: f64, #[case] v
     let judgement =
         Starts { backend, sampler, experiment, report: &mut |_, _| {} }.run(&mut start, rules);
     assert_eq!(judgement.unwrap().cases[0].verdict(), verdict);
+}
+
+#[test]
+fn a_baseline_keeps_the_lowest_issue_ratio_of_a_runtime_on_several_threads() {
+    let runs = [1.46, 0.73].map(|ratio| {
+        let mut run = serde_json::json!(check(&Scripted::cpu(|_| {}), &[LARGE]));
+        let own = &mut run["cases"][0];
+        (own["threads"], own["runtime_build"]) = (2.into(), "b1".into());
+        own["unshared_issue_ratio"] = ratio.into();
+        Run::parse(&run.to_string()).unwrap()
+    });
+    let baseline = accepted(&runs);
+    let reviewed = baseline.find(&runs[0].device).unwrap();
+    assert_eq!(reviewed.issue_ratio_of(&runs[0].cases()[0].name), Some(0.73));
 }

@@ -98,6 +98,7 @@ impl Recording {
                 floor: own.floor,
                 reviewed: None,
                 known_miss: None,
+                reviewed_issue_ratio: None,
                 shortest_in_range,
             });
         }
