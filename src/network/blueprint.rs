@@ -126,6 +126,12 @@ impl Tensors {
         self.matrices.len() - 1
     }
 
+    /// The matrix that predicts tokens, which has the shape of their table.
+    pub(super) fn head(&mut self, token_table: usize, is_tied: bool) -> usize {
+        let shape = self.matrices[token_table].shape.map(|size| size as u64);
+        if is_tied { token_table } else { self.matrix("lm_head", shape) }
+    }
+
     pub(super) fn vector(&mut self, name: String, gguf_name: String, length: u64) -> usize {
         self.vectors.push(Slot { name, gguf_name, shape: [1, length as usize], axes: None });
         self.vectors.len() - 1

@@ -143,11 +143,7 @@ impl Decoder {
             position_table: None,
             blocks,
             last_norm: tensors.norm(["norm", "output_norm"], hidden, false),
-            head: if is_tied {
-                token_table
-            } else {
-                tensors.matrix("lm_head", [vocabulary, hidden])
-            },
+            head: tensors.head(token_table, is_tied),
             tensors,
             activation,
             epsilon: positive(keys, "rms_norm_eps", design.epsilon)? as f32,

@@ -61,11 +61,7 @@ impl Gpt2 {
             position_table,
             blocks: (0..self.layers).map(block).collect(),
             last_norm: tensors.norm(["ln_f", "output_norm"], hidden, true),
-            head: if is_tied {
-                token_table
-            } else {
-                tensors.matrix("lm_head", [vocabulary, hidden])
-            },
+            head: tensors.head(token_table, is_tied),
             tensors,
             activation: constants::activation(keys, "activation_function", Activation::GeluTanh)?,
             epsilon: constants::positive(keys, "layer_norm_epsilon", 1e-5)? as f32,
