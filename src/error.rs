@@ -39,6 +39,11 @@ impl Error {
         Self::new(ErrorKind::Input, message)
     }
 
+    /// It goes on from the name of a file or a tensor.
+    pub(crate) fn unreadable(cause: std::io::Error) -> Self {
+        Self::input(format!("cannot be read: {cause}"))
+    }
+
     pub(crate) fn unavailable(message: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }

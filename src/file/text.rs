@@ -21,7 +21,7 @@ pub(crate) fn read_text_within(path: &Path, max_bytes: u64) -> Result<String> {
         // Limited while reading, since a pipe or a device has no size to ask for.
         File::open(path)
             .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
-            .map_err(|error| Error::input(format!("cannot be read: {error}")))?;
+            .map_err(Error::unreadable)?;
         if bytes.len() as u64 > max_bytes {
             return Err(Error::input(format!("is over the limit of {} MiB", max_bytes >> 20)));
         }

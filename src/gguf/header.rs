@@ -6,7 +6,7 @@ use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::source::{Source, Value, damaged, unreadable};
+use super::source::{Source, Value, damaged};
 use super::{Gguf, Tensor, TensorType};
 use crate::error::{Error, Result};
 
@@ -19,11 +19,11 @@ pub(super) const USUAL_ALIGNMENT_BYTES: u64 = 32;
 
 pub(super) fn read(path: &Path) -> Result<Gguf> {
     let read = || {
-        let found = fs::metadata(path).map_err(unreadable)?;
+        let found = fs::metadata(path).map_err(Error::unreadable)?;
         if !found.is_file() {
             return Err(Error::input("is not a plain file, and its size must be known"));
         }
-        parse(Source::new(File::open(path).map_err(unreadable)?, found.len()), path.into())
+        parse(Source::new(File::open(path).map_err(Error::unreadable)?, found.len()), path.into())
     };
     read().map_err(|error| error.context(path.display()))
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::source::{Source, unreadable};
+use super::source::Source;
 use super::{Gguf, Value};
 use crate::error::{Error, Result};
 
@@ -17,8 +17,8 @@ impl Gguf {
     }
 
     fn list<T>(&self, key: &str, entry: impl Fn(Value) -> Option<T>) -> Result<Vec<T>> {
-        let file = File::open(&self.files[0]).map_err(unreadable)?;
-        let file_bytes = file.metadata().map_err(unreadable)?.len();
+        let file = File::open(&self.files[0]).map_err(Error::unreadable)?;
+        let file_bytes = file.metadata().map_err(Error::unreadable)?.len();
         let mut source = Source::new(file, file_bytes);
         // The magic, the version and the number of tensors.
         source.bytes::<16>()?;

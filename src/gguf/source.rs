@@ -1,6 +1,6 @@
 //! The values of a GGUF header, read in order. No length is trusted before it is held to the file's.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{BufReader, Read, Seek};
 
 use crate::error::{Error, Result};
 
@@ -51,13 +51,13 @@ impl<R: Read + Seek> Source<R> {
     fn fill(&mut self, bytes: &mut [u8]) -> Result<()> {
         self.check_room(bytes.len() as u64)?;
         self.position += bytes.len() as u64;
-        self.reader.read_exact(bytes).map_err(unreadable)
+        self.reader.read_exact(bytes).map_err(Error::unreadable)
     }
 
     fn skip(&mut self, bytes: u64) -> Result<()> {
         self.check_room(bytes)?;
         self.position += bytes;
-        self.reader.seek_relative(bytes as i64).map_err(unreadable)
+        self.reader.seek_relative(bytes as i64).map_err(Error::unreadable)
     }
 
     pub(super) fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -161,8 +161,4 @@ fn number_bytes(kind: u32) -> Result<u64> {
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("its header is damaged: {cause}"))
-}
-
-pub(super) fn unreadable(error: io::Error) -> Error {
-    Error::input(format!("cannot be read: {error}"))
 }

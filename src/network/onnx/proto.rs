@@ -72,10 +72,9 @@ macro_rules! decode {
 }
 
 pub(super) fn read(path: &Path) -> Result<Model> {
-    let unreadable = |error| Error::input(format!("cannot be read: {error}"));
-    let (mut start, open) = (Vec::new(), || File::open(path).map_err(unreadable));
-    open()?.take(8).read_to_end(&mut start).map_err(unreadable)?;
-    let file_bytes = path.metadata().map_err(unreadable)?.len();
+    let (mut start, open) = (Vec::new(), || File::open(path).map_err(Error::unreadable));
+    open()?.take(8).read_to_end(&mut start).map_err(Error::unreadable)?;
+    let file_bytes = path.metadata().map_err(Error::unreadable)?.len();
     let cause = match &start[..] {
         [] => "is empty",
         b"version " => "is a Git LFS pointer, not the model; run `git lfs pull`",

@@ -163,7 +163,8 @@ struct Tokens {
 
 impl Tokens {
     fn open(path: &Path, tokenizer: impl FnOnce() -> Result<Tokenizer>) -> Result<Self> {
-        let file = File::open(path).map_err(|error| unreadable(error).context(path.display()))?;
+        let file =
+            File::open(path).map_err(|error| Error::unreadable(error).context(path.display()))?;
         let tokenizer = tokenizer()?;
         Ok(Self {
             path: path.to_owned(),
@@ -195,7 +196,7 @@ impl Tokens {
     fn read_piece(&mut self) -> Result<()> {
         let mut bytes = Vec::new();
         if let Some(file) = &self.file {
-            file.take(PIECE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+            file.take(PIECE_BYTES).read_to_end(&mut bytes).map_err(Error::unreadable)?;
         }
         let is_last = (bytes.len() as u64) < PIECE_BYTES;
         self.file.take_if(|_| is_last);
@@ -240,8 +241,4 @@ fn last_cut(text: &str) -> usize {
     let last = text.floor_char_boundary(text.len().saturating_sub(1));
     let last = last - usize::from(text[..last].ends_with('\r'));
     text.rmatch_indices(' ').map(|(at, _)| at).find(is_between_words).unwrap_or(last)
-}
-
-fn unreadable(error: std::io::Error) -> Error {
-    Error::input(format!("cannot be read: {error}"))
 }

@@ -132,7 +132,7 @@ impl Tensor {
         let start = SeekFrom::Start(self.start_byte + first_row as u64 * self.row_bytes());
         (File::open(&self.file)
             .and_then(|mut file| file.seek(start).and_then(|_| file.read_exact(codes))))
-        .map_err(|error| self.error(format!("cannot be read: {error}")))?;
+        .map_err(|error| self.error(Error::unreadable(error)))?;
         // An exponent of all ones is an infinity or a NaN. It lies in an element's last two bytes.
         let (step, exponent) = match self.format {
             Format::F32 => (2, 0x7f80),

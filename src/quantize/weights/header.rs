@@ -14,7 +14,6 @@ use safetensors::tensor::TensorInfo;
 use serde::de::{Deserializer, Error as _, IgnoredAny, MapAccess, Visitor};
 
 use super::Stored;
-use super::stored::unreadable;
 use crate::error::{Error, Result};
 
 const LENGTH_BYTES: u64 = 8;
@@ -57,14 +56,14 @@ pub(in crate::quantize) fn read_header(path: &Path) -> Result<Vec<Stored>> {
 fn read_json(path: &Path) -> Result<(Vec<u8>, u64)> {
     let found = fs::metadata(path).map_err(|error| match fs::read_link(path) {
         Ok(target) => Error::input(format!("is a link to {}: {error}", target.display())),
-        Err(_) => unreadable(error),
+        Err(_) => Error::unreadable(error),
     })?;
     if !found.is_file() {
         return Err(Error::input("is not a plain file, and its tensors must be read out of order"));
     }
-    let (size, file) = (found.len(), File::open(path).map_err(unreadable)?);
+    let (size, file) = (found.len(), File::open(path).map_err(Error::unreadable)?);
     let mut start = Vec::new();
-    (&file).take(32).read_to_end(&mut start).map_err(unreadable)?;
+    (&file).take(32).read_to_end(&mut start).map_err(Error::unreadable)?;
     let length = header_length(&start)?;
     let data_bytes = size.checked_sub(LENGTH_BYTES + length).ok_or_else(|| {
         Error::input(format!(
@@ -73,7 +72,7 @@ fn read_json(path: &Path) -> Result<(Vec<u8>, u64)> {
     })?;
     let mut json = start.split_off(LENGTH_BYTES as usize);
     let rest = length.saturating_sub(json.len() as u64);
-    file.take(rest).read_to_end(&mut json).map_err(unreadable)?;
+    file.take(rest).read_to_end(&mut json).map_err(Error::unreadable)?;
     json.truncate(length as usize);
     Ok((json, data_bytes))
 }

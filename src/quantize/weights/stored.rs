@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ impl Stored {
 
     pub fn reader(&self) -> Result<Reader<'_>> {
         let format = self.format().ok_or_else(|| self.unusable())?;
-        let file = File::open(&self.file).map_err(|error| self.error(unreadable(error)))?;
+        let file = File::open(&self.file).map_err(|error| self.error(Error::unreadable(error)))?;
         Ok(Reader { tensor: self, format, file, bytes: Vec::new() })
     }
 
@@ -91,7 +91,7 @@ impl Reader<'_> {
         self.bytes.resize(values.len() * width, 0);
         let start = SeekFrom::Start(self.tensor.start_byte + (first * width) as u64);
         (self.file.seek(start).and_then(|_| self.file.read_exact(&mut self.bytes)))
-            .map_err(|error| self.tensor.error(unreadable(error)))?;
+            .map_err(|error| self.tensor.error(Error::unreadable(error)))?;
         match self.format {
             Format::F16 => decode(&self.bytes, values, |code| f16::from_le_bytes(code).to_f32()),
             Format::Bf16 => decode(&self.bytes, values, |code| bf16::from_le_bytes(code).to_f32()),
@@ -115,8 +115,4 @@ fn decode<const WIDTH: usize>(bytes: &[u8], values: &mut [f32], one: impl Fn([u8
     for (value, code) in values.iter_mut().zip(bytes.as_chunks().0) {
         *value = one(*code);
     }
-}
-
-pub(super) fn unreadable(error: io::Error) -> Error {
-    Error::input(format!("cannot be read: {error}"))
 }
