@@ -94,6 +94,14 @@ impl Error {
     }
 }
 
+/// The start of a text that is too long to quote in a message.
+pub(crate) fn excerpt(text: &str, most_chars: usize) -> String {
+    match text.char_indices().nth(most_chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// The valid name that `given` is most likely a misspelling of.
 pub(crate) fn nearest<'a>(given: &str, valid: &[&'a str]) -> Option<&'a str> {
     const LEAST_SIMILARITY: f64 = 0.5;

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess};
 use serde::de::{Expected, Unexpected, Visitor};
 
-use crate::error::Error;
+use crate::error::{Error, excerpt};
 
 /// A message quotes no more of a file than this.
 const MAX_QUOTED_CHARS: usize = 300;
@@ -136,10 +136,7 @@ pub(super) fn syntax_error(error: &serde_yaml::Error, text: &str) -> Error {
 }
 
 fn shorten(text: &str) -> String {
-    match text.char_indices().nth(MAX_QUOTED_CHARS) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
+    excerpt(text, MAX_QUOTED_CHARS)
 }
 
 /// Follows a path and fails at its end, since only the parser's errors carry a position. It

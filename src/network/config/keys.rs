@@ -8,7 +8,7 @@ use serde::Deserializer;
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::file::with_non_finite_quoted;
 
 /// Some sixty times the largest vocabulary. Two sizes multiply within 64 bits with room to spare.
@@ -250,11 +250,7 @@ pub(super) fn wrong(key: &str, wanted: &str, value: &Value) -> Error {
 /// Short enough for a message.
 pub(super) fn shown(value: &Value) -> String {
     const MOST_CHARS: usize = 60;
-    let text = value.to_string();
-    match text.char_indices().nth(MOST_CHARS) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text,
-    }
+    excerpt(&value.to_string(), MOST_CHARS)
 }
 
 /// A parser would keep the last of two values, and an edit to the first would go unseen.

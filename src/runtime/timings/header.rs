@@ -3,7 +3,7 @@
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::names::{with_cutlass_names, with_our_names};
-use crate::error::{Error, Result, nearest};
+use crate::error::{Error, Result, excerpt, nearest};
 use crate::op::Op;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -63,10 +63,7 @@ pub(super) fn plain_name(cell: &str) -> String {
 
 /// Short enough for a message.
 pub(super) fn shortened(cell: &str) -> String {
-    match cell.char_indices().nth(MOST_QUOTED_LETTERS) {
-        Some((end, _)) => format!("{}...", &cell[..end]),
-        None => cell.to_owned(),
-    }
+    excerpt(cell, MOST_QUOTED_LETTERS)
 }
 
 pub(super) fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
