@@ -20,22 +20,22 @@ pub(crate) fn excess(
     if nats > most {
         return Some(format!(
             "a mean KL divergence of {}, over {limit} of {most}",
-            nats_text(nats)
+            error_text(nats)
         ));
     }
     let rounded = rounded_nats.filter(|_| least_limit(nats, rounded_nats) > most)?;
     Some(format!(
         "a mean KL divergence of {} where activations are rounded to 8 bits, as on a \
          CPU, over {ROUNDING_ALLOWANCE} times {limit} of {most}",
-        nats_text(rounded)
+        error_text(rounded)
     ))
 }
 
-/// Three digits or more.
-pub(crate) fn nats_text(nats: f64) -> String {
-    match nats {
+/// A divergence or a relative error, to three digits or more. The usual ones line up in a column.
+pub(crate) fn error_text(error: f64) -> String {
+    match error {
         0.0 => "0".into(),
-        ..0.001 => format!("{nats:.2e}"),
-        _ => format!("{nats:.5}"),
+        ..0.001 => format!("{error:.2e}"),
+        _ => format!("{error:.5}"),
     }
 }

@@ -30,9 +30,7 @@ pub use analysis::Analysis;
 pub use findings::Sensitivity;
 #[cfg(feature = "accuracy")]
 pub use forward::{EncoderModel, LanguageModel};
-#[cfg(feature = "accuracy")]
-pub(crate) use kl_limit::nats_text;
-pub(crate) use kl_limit::{excess, least_limit};
+pub(crate) use kl_limit::{error_text, excess, least_limit};
 pub(crate) use layer::Inputs;
 pub use layer::Layer;
 #[cfg(feature = "accuracy")]

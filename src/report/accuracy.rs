@@ -2,19 +2,23 @@
 
 use std::fmt;
 
+use super::cells::decimal_percent;
 use super::table::{grouped, table};
-use crate::quantize::{Accuracy, nats_text};
+use crate::quantize::{Accuracy, error_text};
 
 impl fmt::Display for Accuracy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let percent = |share: f64| format!("{:.1}%", 100.0 * share);
         let hundredths = |value: f64| format!("{value:.2}");
         let rows = [
-            ("KL divergence, mean", nats_text(self.kl_mean), nats_text(self.kl_mean_error)),
-            ("  median", nats_text(self.kl_median), String::new()),
-            ("  99th percentile", nats_text(self.kl_p99), String::new()),
-            ("  greatest", nats_text(self.kl_max), String::new()),
-            ("same top token", percent(self.top1_agreement), percent(self.top1_agreement_error)),
+            ("KL divergence, mean", error_text(self.kl_mean), error_text(self.kl_mean_error)),
+            ("  median", error_text(self.kl_median), String::new()),
+            ("  99th percentile", error_text(self.kl_p99), String::new()),
+            ("  greatest", error_text(self.kl_max), String::new()),
+            (
+                "same top token",
+                decimal_percent(self.top1_agreement),
+                decimal_percent(self.top1_agreement_error),
+            ),
             ("perplexity", hundredths(self.perplexity), hundredths(self.perplexity_error)),
             (
                 "  of the original",
@@ -27,7 +31,7 @@ impl fmt::Display for Accuracy {
         if let Some(rounded) = self.rounded_kl_mean {
             rows.insert(
                 4,
-                ["  mean with 8-bit activations".to_owned(), nats_text(rounded), String::new()],
+                ["  mean with 8-bit activations".to_owned(), error_text(rounded), String::new()],
             );
         }
         writeln!(f, "{}\n", table(["", ">value", ">standard error"], rows))?;

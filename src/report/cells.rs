@@ -10,6 +10,10 @@ pub(super) fn percent(share: Option<f64>) -> String {
     or_dash(share.map(|share| format!("{:.0}%", share * 100.0)))
 }
 
+pub(super) fn decimal_percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
 pub(super) fn signed_percent(share: Option<f64>) -> String {
     // Adding zero turns the -0.0 that rounding leaves into 0.0.
     or_dash(share.map(|share| format!("{:+.1}%", (share * 1000.0).round() / 10.0 + 0.0)))

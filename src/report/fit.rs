@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::cells::{or_dash, percent, signed_percent};
+use super::cells::{decimal_percent, or_dash, percent, signed_percent};
 use super::table::{grouped, table};
 use crate::runtime::{Fit, Method, Row, Score};
 
@@ -69,7 +69,7 @@ impl Fit {
 fn family_row(name: String, [shapes, fitted]: [usize; 2], score: &Score) -> Vec<String> {
     let counts = [shapes, fitted, score.rows].map(|count| grouped(count as u64));
     let shares = [score.fit, score.bound].map(|one| [one.median_error, one.within_tolerance]);
-    let share = |share: Option<f64>| or_dash(share.map(|share| format!("{:.1}%", share * 100.0)));
+    let share = |share: Option<f64>| or_dash(share.map(decimal_percent));
     [name].into_iter().chain(counts).chain(shares.into_iter().flatten().map(share)).collect()
 }
 

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::cells::or_dash;
+use super::cells::{decimal_percent, or_dash};
 use super::page::document;
 use super::table::table;
 use crate::error::Result;
 use crate::file::FileKind;
-use crate::quantize::{Kind, Planned, Point, nats_text};
+use crate::quantize::{Kind, Planned, Point, error_text};
 
 impl fmt::Display for Planned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -22,10 +22,10 @@ impl fmt::Display for Planned {
             let mut cells = vec![format!("{mark}{}", point.name), point.weight_bytes.to_string()];
             cells.extend(self.device.as_ref().map(|_| or_dash(point.time_s)));
             cells.extend([
-                nats_text(point.kl_mean),
-                nats_text(point.kl_mean_error),
-                or_dash(point.rounded_kl_mean.map(nats_text)),
-                format!("{:.1}%", 100.0 * point.top1_agreement),
+                error_text(point.kl_mean),
+                error_text(point.kl_mean_error),
+                or_dash(point.rounded_kl_mean.map(error_text)),
+                decimal_percent(point.top1_agreement),
             ]);
             cells
         };

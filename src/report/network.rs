@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::cells::or_dash;
+use super::cells::{decimal_percent, or_dash};
 use super::table::{grouped, table};
 use crate::format::Format;
 use crate::model::PredictionBasis;
@@ -121,7 +121,7 @@ impl StepEstimate {
                 estimate.bound().to_string(),
             ];
             cells.extend(is_calibrated.then(|| or_dash(estimate.predicted())));
-            cells.push(share(estimate.share()));
+            cells.push(decimal_percent(estimate.share()));
             cells
         };
         table(headings, self.rows().map(row))
@@ -132,7 +132,7 @@ impl StepEstimate {
             let gain = |factor| Some(kind.speedup(factor)).filter(|gain| gain.is_finite());
             let [double, tenfold, free] = [2.0, 10.0, f64::INFINITY]
                 .map(|factor| or_dash(gain(factor).map(|gain| format!("{gain:.2}x"))));
-            [kind.kind().to_string(), share(kind.share()), double, tenfold, free]
+            [kind.kind().to_string(), decimal_percent(kind.share()), double, tenfold, free]
         };
         let headings = ["kind", ">share", ">if 2x faster", ">if 10x faster", ">if free"];
         table(headings, self.kinds().into_iter().map(row))
@@ -210,7 +210,7 @@ impl StepEstimate {
                 "The prediction is partial, so hold it to no budget: {count} of {} operators, {} of it, \
                  have no timed kernel of their own. Those without a prediction count only at their bound.",
                 self.operators().len(),
-                share(part)
+                decimal_percent(part)
             )
         });
         let routing = self.step().is_routed().then_some(
@@ -337,10 +337,6 @@ fn write_gguf(f: &mut fmt::Formatter<'_>, step: &Step) -> fmt::Result {
         )?;
     }
     Ok(())
-}
-
-fn share(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
 }
 
 /// Three digits or more.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::cells::{on_threads, or_dash, signed_percent};
+use super::cells::{decimal_percent, on_threads, or_dash, signed_percent};
 use super::table::table;
 use crate::device::{Access, Level, MeasuredRoofs};
 use crate::profile::{CalibratedKernel, Profile};
@@ -70,6 +70,6 @@ fn kernel_row(one: &CalibratedKernel) -> [String; 6] {
         one.kernel.unit.to_string(),
         one.shapes.len().to_string(),
         signed_percent(errors.max_by(|a, b| a.abs().total_cmp(&b.abs()))),
-        or_dash(one.left_out_error().map(|error| format!("{:.1}%", error * 100.0))),
+        or_dash(one.left_out_error().map(decimal_percent)),
     ]
 }

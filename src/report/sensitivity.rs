@@ -5,7 +5,7 @@ use std::fmt;
 use super::cells::{or_dash, percent};
 use super::table::table;
 use crate::format::Scheme;
-use crate::quantize::{Inputs, Layer, Savings, Sensitivity};
+use crate::quantize::{Inputs, Layer, Savings, Sensitivity, error_text};
 
 impl fmt::Display for Sensitivity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -47,7 +47,7 @@ impl Sensitivity {
         let schemes = Vec::from_iter(self.schemes.iter().map(|scheme| format!(">{scheme}")));
         let headings = ["layer"].into_iter().chain(schemes.iter().map(String::as_str));
         let row = |layer: &Layer| {
-            let errors = self.schemes.iter().map(|one| or_dash(error(layer, *one).map(figure)));
+            let errors = self.schemes.iter().map(|one| or_dash(error(layer, *one).map(error_text)));
             Vec::from_iter([layer.name.clone()].into_iter().chain(errors).chain(last_cells(layer)))
         };
         table(Vec::from_iter(headings.chain(last_headings)), self.layers().iter().map(row))
@@ -74,7 +74,7 @@ impl Sensitivity {
                 row.bytes.to_string(),
                 self.saved_share(row),
                 format!("{:.2}", row.bits_per_weight),
-                figure(row.worst_output_error),
+                error_text(row.worst_output_error),
             ];
             cells.extend(has_bound.then(|| or_dash(row.bound_s)));
             cells.extend(has_prediction.then(|| or_dash(row.predicted_s)));
@@ -113,14 +113,5 @@ impl Sensitivity {
         format!(
             "{memory}\nOn {device}:\n{what} {take} {after} in place of {before} ({gain}).{doubt}"
         )
-    }
-}
-
-/// Three digits, which line up for the errors that decide a plan.
-fn figure(error: f64) -> String {
-    match error {
-        0.0 => "0".into(),
-        ..0.001 => format!("{error:.2e}"),
-        _ => format!("{error:.5}"),
     }
 }
