@@ -76,6 +76,7 @@ impl Evaluation {
     }
 
     /// Quantises ggml's types under this importance matrix, as `llama-quantize --imatrix` does.
+    /// It is an error if no format can use it.
     pub fn importance_matrix(mut self, path: impl Into<PathBuf>) -> Self {
         self.job.importance = Some(path.into());
         self
@@ -99,9 +100,21 @@ impl Evaluation {
 
     /// Holds both models in memory, each in its own formats, and 2,048 tokens at a time.
     pub fn run(&self) -> Result<Accuracy> {
-        self.run_reporting(&self.job.on_progress)
+        let warning = self.check_importance()?;
+        Ok(Accuracy { warning, ..self.run_reporting(&self.job.on_progress)? })
     }
 
+    fn check_importance(&self) -> Result<Option<String>> {
+        if self.job.importance.is_some()
+            && let (Other::Schemes(schemes), _) =
+                self.other(&Checkpoint::open_original(&self.job.model)?)?
+        {
+            return Importance::check_use(schemes);
+        }
+        Ok(None)
+    }
+
+    /// It allows an importance matrix that goes unused, since a suite gives one to all its formats.
     pub(crate) fn run_reporting(
         &self,
         on_progress: &(dyn Fn(Progress<'_>) + Sync),

@@ -1,11 +1,13 @@
 //! An importance matrix: the mean square of each input of each matrix, in llama.cpp's GGUF file.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::file::FileKind;
+use crate::format::{Format, Scheme, WeightedEncoder};
 use crate::gguf::{self, Entry, Gguf, Tensor};
 use crate::network::blueprint::{Blueprint, Slot};
 
@@ -19,6 +21,29 @@ pub(in crate::quantize) struct Importance(pub Vec<Option<Vec<f32>>>);
 impl Importance {
     pub fn of(&self, matrix: usize) -> Option<&[f32]> {
         self.0[matrix].as_deref()
+    }
+
+    /// Refuses a matrix that none of these schemes can use, and warns of those that go without it.
+    pub fn check_use(schemes: impl IntoIterator<Item = Scheme>) -> Result<Option<String>> {
+        const USERS: &str = "only ggml's types of under 8 bits use one";
+        let uses = |scheme: &Scheme| {
+            scheme.format().is_some_and(|own| WeightedEncoder::new(own, Some(&[])).is_some())
+        };
+        let names = |schemes: &[Scheme]| {
+            Vec::from_iter(BTreeSet::from_iter(schemes.iter().map(Scheme::to_string))).join(", ")
+        };
+        let (users, mut others): (Vec<_>, Vec<_>) = schemes.into_iter().partition(uses);
+        if users.is_empty() {
+            return Err(Error::input(format!(
+                "an importance matrix does nothing for {}; {USERS}",
+                names(&others)
+            )));
+        }
+        // Nearly every mix has some of these, and llama-quantize writes them without it too.
+        let usual = [Format::Q8_0, Format::F16, Format::Bf16, Format::F32].map(Scheme::from);
+        others.retain(|scheme| !usual.contains(scheme));
+        Ok((!others.is_empty())
+            .then(|| format!("the importance matrix does nothing for {}; {USERS}", names(&others))))
     }
 
     pub fn load(path: &Path, blueprint: &Blueprint) -> Result<Self> {

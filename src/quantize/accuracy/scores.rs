@@ -33,6 +33,8 @@ pub struct Accuracy {
     pub(crate) tokens: usize,
     pub(crate) scored_tokens: usize,
     pub(crate) generated_text: bool,
+    #[serde(skip)]
+    pub(crate) warning: Option<String>,
 }
 
 impl Accuracy {
@@ -65,6 +67,11 @@ impl Accuracy {
     /// The tokens that were run. The second half of each window of them is scored.
     pub fn tokens(&self) -> usize {
         self.tokens
+    }
+
+    /// What was asked for and had no effect, each in one line for a person.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warning.as_deref().into_iter()
     }
 }
 
@@ -223,6 +230,7 @@ impl Scores {
             tokens: self.tokens,
             scored_tokens: last + 1,
             generated_text,
+            warning: None,
         }
     }
 }

@@ -104,7 +104,7 @@ impl Planner {
         Self { is_for_llama_cpp: true, ..self }
     }
 
-    /// Plans for quantisation under this importance matrix.
+    /// Plans for quantisation under this importance matrix. It is an error if no format can use it.
     pub fn importance_matrix(mut self, path: impl Into<PathBuf>) -> Self {
         self.job.importance = Some(path.into());
         self

@@ -11,7 +11,7 @@ use crate::format::{Format, Scheme};
 use crate::network::{Setting, StepEstimate};
 use crate::progress::Progress;
 use crate::quantize::Accuracy;
-use crate::quantize::accuracy::{Batch, Encoder, Inputs, Reference, Text, Trial};
+use crate::quantize::accuracy::{Batch, Encoder, Importance, Inputs, Reference, Text, Trial};
 use crate::quantize::forward::{Checkpoint, Decoder};
 use crate::units::Seconds;
 
@@ -63,6 +63,10 @@ impl Search<'_> {
         // Before the long part.
         check_is_possible(planner, &costs, &knapsack(&prices, &prices))?;
         let given = job.read_importance(model)?;
+        if given.is_some() {
+            let formats = costs.candidates.iter().flatten().copied();
+            warnings.extend(Importance::check_use(formats.map(Scheme::from))?);
+        }
         let text =
             job.open_text(model, Some(job.tokens.unwrap_or(DEFAULT_TOKENS).saturating_mul(2)))?;
 

@@ -132,7 +132,7 @@ fn bad_input_is_refused() {
         ("small --format q8_0 --text absent.txt", "absent.txt: cannot be read"),
         ("small --format q8_0 --text empty.txt", "empty.txt: has 0 tokens"),
         ("small --format q8_0 --text binary.txt", "is not text in UTF-8"),
-        ("small --format q8_0 --imatrix small/model.gguf", "is no importance matrix"),
+        ("small --format q4_0 --imatrix small/model.gguf", "is no importance matrix"),
         ("small --plan plan.yaml", "which the network lacks"),
         ("small --quantized llama/model.gguf", "is another model than small"),
         ("small/Q4_K_M.gguf --format q8_0", "already; give the model's f32"),
@@ -181,6 +181,8 @@ fn a_suite_holds_each_step_to_its_budget_of_accuracy() {
     let flags = keys.replace(':', "").replace(", ", " --");
     let evaluated = folder.json(&format!("evaluate small --format q4_1 --{flags}"));
     assert_eq!(check().1[0]["kl_mean"], evaluated["kl_mean"]);
+    suite(&format!("network: small, formats: [q4_1, q8_0], kl_budget: 0.5, {keys}"));
+    assert!(number(&check().1[1]["kl_mean"]) > 0.0);
 
     for (keys, cause) in [
         ("network: small, formats: [q8_0], kl_budget: 0.1, text: ", "text"),

@@ -182,6 +182,31 @@ fn its_importance_matrix_is_read_back_and_lowers_the_divergence() {
 }
 
 #[test]
+fn an_importance_matrix_that_formats_cannot_use_is_refused_or_warned_of() {
+    let folder = Folder::new();
+    let plan = "plan small --max-bytes 1MB --tokens 16 --no-frontier";
+    folder.json(&format!("{plan} --formats q4_1 --write-imatrix own.gguf -o plan.yaml"));
+    let (plan, evaluate) =
+        (format!("{plan} --imatrix own.gguf"), "evaluate small --tokens 16 --imatrix own.gguf");
+    folder.assert_refused(&format!("{plan} --formats int8,q8_0"), "does nothing for int8, q8_0");
+    folder.assert_refused(&format!("{evaluate} --format nf4"), "does nothing for nf4");
+
+    let uniform = fs::read_to_string(folder.path("plan.yaml")).unwrap();
+    folder.write("plan.yaml", uniform.replacen("q4_1", "int8", 1));
+    for (command, warns) in [
+        (format!("{plan} --formats q4_0,int8,q8_0"), true),
+        (format!("{evaluate} --plan plan.yaml"), true),
+        (plan, false),
+        (format!("{evaluate} --mix Q4_K_M"), false),
+    ] {
+        let (code, stdout, stderr) = folder.run(&command);
+        let shown = stdout + &stderr;
+        assert_eq!((code, shown.contains("does nothing for")), (0, warns), "{command}: {shown}");
+        assert_eq!(shown.contains("warning: the importance matrix does nothing for int8;"), warns);
+    }
+}
+
+#[test]
 fn the_command_is_quoted_for_a_shell_and_its_patterns_are_anchored() {
     let (code, stdout, _) = Folder::new().run("plan small/model.gguf --max-bytes 1MB --formats q4_k --for llama.cpp --tokens 16 --no-frontier");
     assert_eq!(code, 0);

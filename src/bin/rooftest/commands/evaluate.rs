@@ -73,6 +73,7 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     evaluation =
         corpus.rounds_activations().into_iter().fold(evaluation, Evaluation::round_activations);
     let accuracy = with_reporter(|reporter| evaluation.on_progress(reporter).run())?;
+    accuracy.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
     let excess = max_kl.and_then(|most| accuracy.excess_over(most));
     let passed = max_kl.map(|_| excess.is_none());
     output.print(&Report { accuracy: &accuracy, max_kl: *max_kl, passed }, &accuracy)?;
