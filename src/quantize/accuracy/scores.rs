@@ -43,6 +43,11 @@ impl Accuracy {
         self.kl_mean
     }
 
+    /// The standard error of [`Self::kl_mean`].
+    pub fn kl_mean_error(&self) -> f64 {
+        self.kl_mean_error
+    }
+
     /// An estimate of [`Self::kl_mean`] in a runtime that rounds activations to 8 bits, from a quarter of
     /// the text. There is none without integer weights, or where one kind of activations was asked for.
     pub fn rounded_kl_mean(&self) -> Option<f64> {
@@ -59,9 +64,29 @@ impl Accuracy {
         least_limit(self.kl_mean, self.rounded_kl_mean)
     }
 
+    /// The divergence that 99 of 100 tokens stay under.
+    pub fn kl_p99(&self) -> f64 {
+        self.kl_p99
+    }
+
     /// The share of the tokens for which both models find the same next token likeliest.
     pub fn top1_agreement(&self) -> f64 {
         self.top1_agreement
+    }
+
+    /// That of the quantised model on the text.
+    pub fn perplexity(&self) -> f64 {
+        self.perplexity
+    }
+
+    /// That of the original model on the text.
+    pub fn reference_perplexity(&self) -> f64 {
+        self.reference_perplexity
+    }
+
+    /// The size of all the quantised model's tensors.
+    pub fn weight_bytes(&self) -> Bytes {
+        self.weight_bytes
     }
 
     /// The tokens that were run. The second half of each window of them is scored.

@@ -29,6 +29,11 @@ impl Similarity {
         self.cosine_mean
     }
 
+    /// The cosine similarity of the worst input.
+    pub fn cosine_min(&self) -> f64 {
+        self.cosine_min
+    }
+
     /// The share of the inputs for which both have the same top class, if they are classifiers.
     pub fn top1_agreement(&self) -> Option<f64> {
         self.top1_agreement

@@ -79,11 +79,21 @@ impl Planned {
         &self.accuracy
     }
 
+    /// It is false only where the check finds more divergence than the budget, which the search's own text met.
+    pub fn is_within_budget(&self) -> bool {
+        self.within_budget
+    }
+
     /// The check is over a budget of divergence by more than 15% and two standard errors, so the
     /// search's text does not stand for other text.
     pub fn has_failed_check(&self) -> bool {
         let least = self.accuracy.least_limit() - 2.0 * self.accuracy.kl_mean_error;
         self.max_kl.is_some_and(|most| least > (1.0 + UNSEEN_TOLERANCE) * most)
+    }
+
+    /// The time of the plan's step, after [`Planner::timed`](super::Planner::timed).
+    pub fn time(&self) -> Option<Seconds> {
+        self.time_s
     }
 
     /// The options and the base type for `llama-quantize`, in a plan for llama.cpp. The input and the
