@@ -234,6 +234,19 @@ fn integer_products_do_not_saturate(
     }
 }
 
+/// All but the first weight of each 16 have the highest code, and every code of x is 127 or -127.
+#[rstest]
+fn sums_in_16_bits_do_not_overflow(#[values(-1.0 / 64.0, 1.0 / 64.0)] x: f32) {
+    for format in QUANTS {
+        let workload = format!("gemv:n=1,k=256,format={format}").parse().unwrap();
+        let weights = tensor(format, 1, 256, |col| if col % 16 == 0 { -1.0 } else { 0.96 });
+        let expected = weights.row_values(0).iter().sum::<f64>() * f64::from(x);
+        for output in outputs(&workload, &[tensor(Format::F16, 1, 256, |_| x), weights], 1) {
+            approx::assert_relative_eq!(output.value(0, 0), expected, max_relative = 2e-3);
+        }
+    }
+}
+
 #[rstest]
 fn activations_round_to_even_and_zeros_give_zeros(
     #[values(Format::Int8, Format::Int4, Format::Q4_0)] format: Format,

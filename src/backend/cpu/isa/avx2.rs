@@ -145,6 +145,13 @@ impl<const ONE_ROW: bool> Isa for Avx2<ONE_ROW> {
             fn dot_bytes(self, accumulators: __m256i, w: __m256i, x: __m256i) -> __m256i {
                 self.dot_nibbles(accumulators, _mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
             }
+            fn dot_small(self, accumulators: __m256i, w: impl Fn(usize) -> __m256i, x: &[__m256i]) -> __m256i {
+                let mut pairs = _mm256_setzero_si256();
+                for (index, x) in x.iter().enumerate() {
+                    pairs = _mm256_add_epi16(pairs, _mm256_maddubs_epi16(w(index), *x));
+                }
+                _mm256_add_epi32(accumulators, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+            }
             fn dot_nibbles(self, accumulators: __m256i, w: __m256i, x: __m256i) -> __m256i {
                 let pairs = _mm256_maddubs_epi16(w, x);
                 _mm256_add_epi32(accumulators, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))

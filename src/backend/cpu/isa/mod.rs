@@ -170,6 +170,19 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     fn dot_nibbles(self, accumulators: Self::Words, w: Self::Words, x: Self::Words) -> Self::Words {
         self.dot_bytes(accumulators, w, x)
     }
+    /// The same for several vectors, where 16 bits hold the sum of a pair of products from each.
+    #[inline(always)]
+    fn dot_small(
+        self,
+        mut accumulators: Self::Words,
+        w: impl Fn(usize) -> Self::Words,
+        x: &[Self::Words],
+    ) -> Self::Words {
+        for (index, x) in x.iter().enumerate() {
+            accumulators = self.dot_nibbles(accumulators, w(index), *x);
+        }
+        accumulators
+    }
 
     unsafe fn load_words(self, from: *const u8) -> Self::Words;
     /// `LANES` unsigned bytes, a word each.

@@ -11,6 +11,7 @@ use super::weights::{Filters, Int2, Int4, Int8, Weights};
 use crate::backend::cpu::isa::Isa;
 use crate::format::Format;
 use crate::kernel::cpu::element::{Bf16, F16, F32};
+use crate::kernel::matmul::cpu_costs::MatmulPath;
 
 /// Whether a format has tiles of more than one row.
 const GEMM: bool = true;
@@ -120,6 +121,14 @@ impl<I: Isa> Decoder<I> {
             multiply: Quants::<FORMAT>::multiply::<I>,
             reorder: None,
             place_row: Quants::<FORMAT>::place_row::<I>,
+        }
+    }
+
+    /// With the tile that suits this path.
+    pub fn on(self, path: MatmulPath) -> Self {
+        match self.loops_over_rows && self.tile_rows > 1 && path == MatmulPath::Blocked {
+            true => Self { tile_rows: quants::BLOCKED_TILE_ROWS, ..self },
+            false => self,
         }
     }
 

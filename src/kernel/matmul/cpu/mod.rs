@@ -26,6 +26,7 @@ use std::ops::Range;
 use super::cpu_costs::{CpuMatmul, Grid, MatmulPath};
 use crate::backend::cpu::isa::{Isa, LINE_BYTES};
 use crate::backend::cpu::program::{CpuProgram, Needs, Operands, copy_rows};
+use crate::device::Caches;
 use crate::format::{Format, Tensor};
 use crate::kernel::cpu::costs::share;
 use crate::kernel::cpu::element::{Bf16, Element, F16, F32};
@@ -44,8 +45,8 @@ pub(super) const BLOCK_ROWS: usize = 120;
 /// The codes of a row in a block of k. Two blocks of a panel, one in use and one on its way, take
 /// about 128 KiB of the second-level cache. Integer accumulators over a block stay far inside 32 bits.
 const BLOCK_CODE_BYTES: usize = 1024;
-/// A block of a panel then stays in the 48 KiB of the first-level cache.
-const ICE_LAKE_BLOCK_CODE_BYTES: usize = 512;
+/// Half as many are taken where only those keep a panel's block within this share of the first level.
+const BLOCK_SHARE_OF_L1: f64 = 0.7;
 /// A few tiles finish a block too soon to hide the fetching of a long one, or to read it from the
 /// second-level cache.
 const SKINNY_BLOCK_CODE_BYTES: usize = 256;
@@ -60,7 +61,18 @@ const SCALES: usize = 3;
 pub(super) fn tile_size<I: Isa>(path: MatmulPath, format: Format) -> (usize, usize) {
     match path {
         MatmulPath::OneRow => (1, I::OneRow::TILE_VECTORS),
-        _ => (Decoder::<I>::of(format).tile_rows, I::TILE_VECTORS),
+        _ => (Decoder::<I>::of(format).on(path).tile_rows, I::TILE_VECTORS),
+    }
+}
+
+/// The codes of a row in a block of k, for panels of so many columns.
+fn block_code_bytes(path: MatmulPath, panel_cols: usize, caches: Caches) -> usize {
+    let fits =
+        |bytes| (bytes * panel_cols) as f64 <= BLOCK_SHARE_OF_L1 * caches.l1_bytes.get() as f64;
+    match path {
+        MatmulPath::Skinny => SKINNY_BLOCK_CODE_BYTES,
+        _ if !fits(BLOCK_CODE_BYTES) && fits(BLOCK_CODE_BYTES / 2) => BLOCK_CODE_BYTES / 2,
+        _ => BLOCK_CODE_BYTES,
     }
 }
 
@@ -210,13 +222,14 @@ impl<I: Isa, A: Activations> Product<I, A> {
         conv: Option<Conv2d>,
     ) -> Box<dyn CpuProgram> {
         let [m, n, k, batch] = [shape.m, shape.n, shape.k, shape.batch].map(|size| size as usize);
-        let decoder = if A::IS_INDIRECT { Decoder::indirect() } else { Decoder::of(format) };
-        let groups = k.div_ceil(decoder.group_elements);
-        let block_bytes = match schedule.path {
-            MatmulPath::Skinny => SKINNY_BLOCK_CODE_BYTES,
-            _ if isa.wants_many_pages() => ICE_LAKE_BLOCK_CODE_BYTES,
-            _ => BLOCK_CODE_BYTES,
+        let decoder = if A::IS_INDIRECT {
+            Decoder::indirect()
+        } else {
+            Decoder::of(format).on(schedule.path)
         };
+        let groups = k.div_ceil(decoder.group_elements);
+        let block_bytes =
+            block_code_bytes(schedule.path, I::TILE_VECTORS * I::LANES, schedule.caches);
         let block_groups = block_bytes / decoder.code_bytes;
         Box::new(Self {
             isa,
@@ -441,5 +454,24 @@ impl CpuKernel for CpuMatmul {
     fn program<I: Isa>(&self, isa: I, workload: &Workload) -> Option<Box<dyn CpuProgram>> {
         let Shape::Matmul(shape) = workload.shape() else { return None };
         Some(program(isa, self, workload.format(), shape, None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::Bytes;
+
+    #[rstest::rstest]
+    #[case::all_of_it_fits(16, 32, 1024)]
+    #[case::half_of_it_fits(64, 48, 512)]
+    #[case::neither_fits(64, 32, 1024)]
+    fn a_block_follows_the_first_level_cache(
+        #[case] panel_cols: usize,
+        #[case] l1_kib: u64,
+        #[case] bytes: usize,
+    ) {
+        let caches = Caches { l1_bytes: Bytes::new(l1_kib << 10), ..Caches::default() };
+        assert_eq!(block_code_bytes(MatmulPath::Blocked, panel_cols, caches), bytes);
     }
 }

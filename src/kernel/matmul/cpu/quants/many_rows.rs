@@ -62,7 +62,7 @@ impl<const FORMAT: usize> Quants<FORMAT> {
                                 Self::load_x(isa, tile.x.add(row * Self::PIECE_BYTES), x_stride);
                             for (index, weights) in weights[..held].iter().enumerate() {
                                 let at = tile.accumulators_at::<I>(row, first + index);
-                                let total = Self::add_run(
+                                let total = Self::add_run::<I, false>(
                                     isa,
                                     isa.load_f32(at),
                                     &x,

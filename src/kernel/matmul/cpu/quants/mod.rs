@@ -17,7 +17,10 @@ pub(super) const RUN_ELEMENTS: usize = 32;
 const PARTS: usize = RUN_ELEMENTS / 4;
 const BYTE_ONES: i32 = 0x0101_0101;
 
-/// Enough that decoding takes a small part of the time. More would leave a skinny product one tile.
+/// Enough that decoding takes a small part of the time, and a quarter of a block of rows.
+pub(super) const BLOCKED_TILE_ROWS: usize = 30;
+
+/// For the other paths. More would leave a skinny product one tile.
 pub(super) const fn tile_rows<I: Isa>() -> usize {
     if I::INTEGER_TILE_ROWS == 1 { 1 } else { 16 }
 }
@@ -40,6 +43,12 @@ impl<const FORMAT: usize> Quants<FORMAT> {
     const SUB_BLOCK_PARTS: usize = Self::QUANT.sub_block_elements / 4;
     const PIECE_BYTES: usize = 4 * Self::SUB_BLOCK_PARTS + size_of::<BlockTrailer>();
     const PIECES: usize = PARTS / Self::SUB_BLOCK_PARTS;
+    /// A pair of products is under 2^(bits + 8), so the pairs of this many parts sum within an i16.
+    const PARTS_IN_16_BITS: usize = match 128 >> Self::QUANT.code_bits {
+        _ if matches!(Self::LEVELS, Levels::Table) => 1,
+        parts if parts < Self::SUB_BLOCK_PARTS => parts,
+        _ => Self::SUB_BLOCK_PARTS,
+    };
 
     /// A piece of x comes with the sum of its codes times minus this. Where there are offsets, that
     /// is what they multiply: mins are subtracted, and the offset of a whole block is added.
@@ -75,7 +84,7 @@ impl<const FORMAT: usize> Quants<FORMAT> {
     }
 
     /// # Safety
-    /// The pointers cover what [`Tile`] says, for `rows` rows, which are at most [`tile_rows`].
+    /// The pointers cover what [`Tile`] says, for `rows` rows, which are one if [`tile_rows`] is.
     pub unsafe fn multiply<I: Isa>(isa: I, rows: usize, tile: &Tile) {
         // SAFETY: the caller's contract is the same.
         unsafe {
@@ -109,9 +118,10 @@ impl<const FORMAT: usize> Quants<FORMAT> {
     }
 
     /// The weights come from [`Self::four_levels`] by part, and [`Self::step_and_offset`] by piece.
+    /// Only a lone row sums in 16 bits: several rows would then beat the probe of their roof.
     /// The offset comes off before the scale of x goes on, which leaves fewer roundings to cancel.
     #[inline(always)]
-    fn add_run<I: Isa>(
+    fn add_run<I: Isa, const ONE_ROW: bool>(
         isa: I,
         mut total: I::Floats,
         x: &Run<I>,
@@ -121,11 +131,17 @@ impl<const FORMAT: usize> Quants<FORMAT> {
         let has_offsets = const { Self::QUANT.has_offsets() };
         for piece in 0..Self::PIECES {
             let mut dot = if has_offsets { isa.splat_word(0) } else { x.starts[piece] };
-            for part in 0..Self::SUB_BLOCK_PARTS {
-                let part = piece * Self::SUB_BLOCK_PARTS + part;
+            let together = if ONE_ROW { Self::PARTS_IN_16_BITS } else { 1 };
+            for turn in 0..Self::SUB_BLOCK_PARTS / together {
+                let part = piece * Self::SUB_BLOCK_PARTS + turn * together;
                 dot = match Self::LEVELS {
                     Levels::Table => isa.dot_bytes(dot, levels(part), x.codes[part]),
-                    _ => isa.dot_nibbles(dot, levels(part), x.codes[part]),
+                    _ => isa.dot_small(
+                        dot,
+                        #[inline(always)]
+                        |index| levels(part + index),
+                        &x.codes[part..part + together],
+                    ),
                 };
             }
             let [step, offset] = step_and_offset(piece);

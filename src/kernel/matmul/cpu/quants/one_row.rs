@@ -1,7 +1,7 @@
 //! The tile of one row. A run of x stays in registers while the vectors of weights go by.
 
 use super::super::ahead::{Ahead, Pace};
-use super::{Quants, Tile};
+use super::{Quants, Run, Tile};
 use crate::backend::cpu::isa::Isa;
 
 impl<const FORMAT: usize> Quants<FORMAT> {
@@ -22,7 +22,7 @@ impl<const FORMAT: usize> Quants<FORMAT> {
         );
     }
 
-    /// The totals stay in the first-level cache, so that one short loop serves every vector.
+    /// The totals stay in the first-level cache, which leaves the registers to x.
     #[inline(always)]
     unsafe fn sum_blocks<I: Isa>(isa: I, pace: Pace, mut tile: Tile) {
         // SAFETY: the caller's contract is that of `multiply_row`.
@@ -34,30 +34,59 @@ impl<const FORMAT: usize> Quants<FORMAT> {
                 tile.advance::<I>(Self::SCALE_BYTES);
                 for run in 0..Self::RUNS {
                     let x = Self::load_x(isa, tile.x, Self::PIECE_BYTES);
-                    for vector in 0..tile.vectors {
-                        tile.prefetch_vectors(isa, pace, vector..vector + 1, Self::RUN_BYTES);
-                        let at = tile.accumulators_at::<I>(0, vector);
-                        let codes = tile.unchecked_weights_at::<I>(vector, Self::RUN_BYTES);
-                        let scales = scales.unchecked_weights_at::<I>(vector, Self::SCALE_BYTES);
-                        let total = Self::add_run(
-                            isa,
-                            isa.load_f32(at),
-                            &x,
-                            #[inline(always)]
-                            |part| Self::four_levels(isa, codes, part),
-                            #[inline(always)]
-                            |piece| Self::step_and_offset(isa, scales, run * Self::PIECES + piece),
-                        );
-                        isa.store_f32::<false>(at, total);
-                    }
-                    // The stride of the prefetches is set for as many of them as a whole panel makes.
-                    for _ in tile.vectors..if I::SPLITS_WEIGHTS { 0 } else { I::TILE_VECTORS } {
-                        tile.prefetch_vectors(isa, pace, 0..1, Self::RUN_BYTES);
+                    if const { I::SPLITS_WEIGHTS } {
+                        // Each stream has loads of its own. One that walks them all has a steady stride,
+                        // and the processor fetches further streams for it, at half of Zen 5's bandwidth.
+                        const { assert!(!I::SPLITS_WEIGHTS || I::TILE_VECTORS == 4) };
+                        Self::add_vector(isa, pace, (&mut tile, &scales), &x, run, 0);
+                        Self::add_vector(isa, pace, (&mut tile, &scales), &x, run, 1);
+                        Self::add_vector(isa, pace, (&mut tile, &scales), &x, run, 2);
+                        Self::add_vector(isa, pace, (&mut tile, &scales), &x, run, 3);
+                    } else {
+                        for vector in 0..tile.vectors {
+                            Self::add_vector(isa, pace, (&mut tile, &scales), &x, run, vector);
+                        }
+                        // The stride of the prefetches is set for as many as a whole panel makes.
+                        for _ in tile.vectors..I::TILE_VECTORS {
+                            tile.prefetch_vectors(isa, pace, 0..1, Self::RUN_BYTES);
+                        }
                     }
                     tile.advance::<I>(Self::RUN_BYTES);
                     tile.x = tile.x.add(Self::PIECES * Self::PIECE_BYTES);
                 }
             }
+        }
+    }
+
+    /// Adds a run of this vector to its total, if the panel has the vector.
+    #[inline(always)]
+    unsafe fn add_vector<I: Isa>(
+        isa: I,
+        pace: Pace,
+        (tile, scales): (&mut Tile, &Tile),
+        x: &Run<I>,
+        run: usize,
+        vector: usize,
+    ) {
+        if vector >= tile.vectors {
+            return;
+        }
+        tile.prefetch_vectors(isa, pace, vector..vector + 1, Self::RUN_BYTES);
+        let at = tile.accumulators_at::<I>(0, vector);
+        let codes = tile.unchecked_weights_at::<I>(vector, Self::RUN_BYTES);
+        let scales = scales.unchecked_weights_at::<I>(vector, Self::SCALE_BYTES);
+        // SAFETY: the caller's contract is that of `multiply_row`.
+        unsafe {
+            let total = Self::add_run::<I, true>(
+                isa,
+                isa.load_f32(at),
+                x,
+                #[inline(always)]
+                |part| Self::four_levels(isa, codes, part),
+                #[inline(always)]
+                |piece| Self::step_and_offset(isa, scales, run * Self::PIECES + piece),
+            );
+            isa.store_f32::<false>(at, total);
         }
     }
 }
