@@ -1,9 +1,9 @@
 //! Takes runs into a baseline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::{Baseline, Figure, Identity, Reviewed, case_key, is_steady};
+use super::{Baseline, Figure, Identity, Reviewed, case_key, is_steady, sole};
 use crate::error::{Error, Result};
 use crate::file::{self, Turn};
 use crate::gate::roofs::{self, DRAM_PREFIX};
@@ -56,6 +56,9 @@ impl Baseline {
         let (mut next, mut changes) = (self.clone(), Vec::new());
         for (device, runs) in by_device(runs) {
             let known = next.position(&device).map(|at| next.devices.remove(at));
+            // Files that name no device do not take the name from an entry that has one.
+            let named = known.as_ref().map(|one| &one.device);
+            let device = named.filter(|own| device.is_datasheet_of(own)).cloned().unwrap_or(device);
             let mut reviewed = Reviewed { device, ..known.unwrap_or_default() };
             let own = reviewed
                 .accept(&runs, with_misses)
@@ -71,7 +74,13 @@ impl Baseline {
 
 pub(super) fn by_device(runs: &[Run]) -> BTreeMap<Identity, Vec<&Run>> {
     let mut devices = BTreeMap::<Identity, Vec<&Run>>::new();
-    runs.iter().for_each(|run| devices.entry(Identity::of(&run.device)).or_default().push(run));
+    let imports = runs.iter().filter(|run| run.import.is_some());
+    let imported = BTreeSet::from_iter(imports.map(|run| Identity::of(&run.device)));
+    for run in runs {
+        let own = Identity::of(&run.device);
+        let named = sole(imported.iter().filter(|named| own.is_datasheet_of(named))).cloned();
+        devices.entry(named.unwrap_or(own)).or_default().push(run);
+    }
     devices
 }
 

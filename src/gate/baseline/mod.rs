@@ -19,7 +19,7 @@ pub use folder::Baselines;
 pub(crate) use roofs::RoofDrift;
 
 use super::CaseResult;
-use crate::device::DeviceState;
+use crate::device::{DeviceState, Spec};
 use crate::error::{Error, Result};
 use crate::file::{self, ExactKeys, FileKind};
 
@@ -74,6 +74,10 @@ fn has_none<T>(figures: &ExactKeys<BTreeMap<String, T>>) -> bool {
     figures.0.is_empty()
 }
 
+fn sole<T>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    all.next().filter(|_| all.next().is_none())
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Identity {
@@ -120,10 +124,16 @@ impl Baseline {
     }
 
     /// An entry that names no model and no memory clock stands for each that has none of its own.
+    /// An import's entry stands for its datasheet's device, whether or not the files name that.
     fn position(&self, device: &Identity) -> Option<usize> {
         let find = |wanted: &Identity| self.devices.iter().position(|one| one.device == *wanted);
+        let is_alike = |at: &usize| {
+            let Reviewed { device: own, time_ms, .. } = &self.devices[*at];
+            !has_none(time_ms) && (own.is_datasheet_of(device) || device.is_datasheet_of(own))
+        };
         find(device)
             .or_else(|| find(&Identity { model: None, memory_max_mhz: None, ..device.clone() }))
+            .or_else(|| sole((0..self.devices.len()).filter(is_alike)))
     }
 
     /// What was reviewed of this device in this power mode, if anything.
@@ -230,6 +240,15 @@ impl Identity {
         let memory_max_mhz = module.as_ref().and(setting("memory_max_mhz"));
         let DeviceState { name, model, class, .. } = state.clone();
         Self { name, model, class, module, power_mode, memory_max_mhz }.plainly_spaced()
+    }
+
+    /// Whether the import of `named` would have been this one, had its files named no device. It then
+    /// goes by its datasheet, which is otherwise its module, or the catalog's for its name.
+    fn is_datasheet_of(&self, named: &Self) -> bool {
+        let in_catalog = || Some(Spec::named(&named.name).ok()?.name().to_owned());
+        let datasheet = named.module.clone().or_else(in_catalog);
+        self != named
+            && datasheet.is_some_and(|name| *self == Self { name, module: None, ..named.clone() })
     }
 
     /// All else that may explain a drift, with the memory clock under load where that was seen.

@@ -82,6 +82,35 @@ fn another_device_mode_or_name_is_no_pass() {
     }
 }
 
+#[rstest]
+#[case("Orin", "jetson-agx-orin-64gb --mode MAXN")]
+#[case("Tesla T4", "t4")]
+#[case("Orin", "spec.yaml")]
+fn a_device_is_the_same_with_and_without_its_log(#[case] gpu: &str, #[case] device: &str) {
+    let bench = |rate| table("m Q8_0", &[("tg128", rate)]);
+    let log = |gpu| format!("  Device 0: {gpu}, compute capability 8.7, VMM: yes");
+    let folder = Folder::with("now", bench("128.00 ± 1.00"));
+    folder
+        .write("slow", bench("64.00 ± 1.00"))
+        .write("log", log(gpu))
+        .write("other", log("Xavier"));
+    let import = |code, rest: &str| folder.exits(code, &format!("import --device {device} {rest}"));
+    import(0, "now log -o named.json");
+    import(0, "now -o bare.json");
+    for (run, logs) in [("named", ""), ("bare", " log")] {
+        folder.exits(0, &format!("accept {run}.json -o {run}.yaml"));
+        import(0, &format!("now{logs} --baseline {run}.yaml"));
+        import(1, &format!("slow{logs} --baseline {run}.yaml"));
+    }
+    // One entry takes both kinds of run, and keeps the name that tells it from another GPU.
+    folder.says(0, "accept bare.json -o named.yaml", "is unchanged");
+    import(2, "now other --baseline named.yaml");
+    import(0, "slow -o slow.json");
+    folder.exits(0, "accept named.json slow.json -o both.yaml");
+    let both = folder.read("both.yaml");
+    assert!(both.matches("- device:").count() == 1 && both.contains("+- 500"), "{both}");
+}
+
 #[test]
 fn a_failed_import_leaves_no_earlier_run() {
     let folder = Folder::with("now", profile(&ENGINE));
