@@ -55,8 +55,11 @@ impl Baselines {
 
     /// Keeps the run as a candidate if it has anything to accept, and says whether it did. It joins
     /// the earlier ones of the same program. Those of another build go, and so do all of them once a run
-    /// agrees with the baseline.
+    /// agrees with the baseline. A run that fails its health check changes nothing.
     pub fn leave_candidate(&self, run: &Run) -> Result<bool> {
+        if run.questions().health() == Answer::Failed {
+            return Ok(false);
+        }
         let folder = self.candidates.join(Identity::of(&run.device).file_stem());
         let (build, earlier) = (build_stamp(), paths_in(&folder, &["json"])?);
         let is_new =

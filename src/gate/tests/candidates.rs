@@ -92,3 +92,15 @@ fn a_faster_kernel_is_a_candidate_so_that_its_gain_can_be_held() {
     assert_eq!(run_in(&root, &kernels_slowed(1.0), &[LARGE]).outcome(), Outcome::Passed);
     assert_eq!(accept_in(&root).len(), 1);
 }
+
+#[test]
+fn an_unhealthy_run_is_no_candidate_and_leaves_the_earlier_ones() {
+    let root = TempDir::new().unwrap();
+    run_in(&root, &kernels_slowed(1.0), &[LARGE]);
+    let earlier = baselines(&root).candidates().unwrap();
+    let gate = gate().spec(crate::device::Spec::named("t4").unwrap());
+    let run = check_with(gate, &kernels_slowed(1.0), &[LARGE]).unwrap();
+    assert_eq!((run.questions().health(), run.summary.pass), (Answer::Failed, 1));
+    assert!(!baselines(&root).leave_candidate(&run).unwrap());
+    assert_eq!(baselines(&root).candidates().unwrap(), earlier);
+}
