@@ -44,6 +44,9 @@ pub struct Sensitivity {
     warnings: Vec<String>,
     #[serde(skip)]
     other_bytes: Bytes,
+    /// The plan protects every layer, so it need not be the trade-off's at its threshold.
+    #[serde(skip)]
+    pub(crate) protects_all: bool,
 }
 
 impl Sensitivity {
@@ -71,6 +74,7 @@ impl Sensitivity {
             min_cosine: None,
             min_agreement: None,
             other_bytes,
+            protects_all: false,
             schemes,
             threshold,
             safeguards,
@@ -88,7 +92,7 @@ impl Sensitivity {
         for layer in &mut self.layers {
             layer.recommended = layer.choose(threshold, self.safeguards, protects_all);
         }
-        self.threshold = threshold;
+        (self.threshold, self.protects_all) = (threshold, protects_all);
         self.planned =
             Savings::new(Some(threshold), &self.layers, self.other_bytes, Layer::recommended);
     }

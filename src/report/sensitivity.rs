@@ -70,7 +70,13 @@ impl Sensitivity {
             let counts =
                 row.layers_by_scheme.iter().map(|(scheme, count)| format!("{count} {scheme}"));
             let mut cells = vec![
-                row.threshold.map_or("as stored".into(), |threshold| threshold.to_string()),
+                match row.threshold {
+                    None => "as stored".into(),
+                    Some(own) if self.protects_all && *row == self.planned => {
+                        format!("{own}, 8 bits or more")
+                    }
+                    Some(own) => own.to_string(),
+                },
                 row.bytes.to_string(),
                 self.saved_share(row),
                 format!("{:.2}", row.bits_per_weight),
@@ -90,8 +96,9 @@ impl Sensitivity {
 
     pub(super) fn summary(&self) -> String {
         let Self { threshold, stored, planned, .. } = self;
+        let bits = if self.protects_all { ", with every layer at 8 bits or more," } else { "" };
         let memory = format!(
-            "The plan at {threshold} takes {} in place of {}, and saves {} ({}).",
+            "The plan at {threshold}{bits} takes {} in place of {}, and saves {} ({}).",
             planned.bytes,
             stored.bytes,
             planned.saved_bytes,

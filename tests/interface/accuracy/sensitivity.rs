@@ -49,3 +49,14 @@ fn a_plan_that_is_not_run_says_so_and_keeps_8_bits_by_default() {
     );
     folder.assert_refused("sensitivity small --max-kl 0.1", "a mixture of experts");
 }
+
+#[test]
+fn a_plan_that_keeps_8_bits_is_told_from_that_of_its_threshold() {
+    let folder = Folder::new();
+    let (_, text, _) = folder.run("sensitivity small --no-check");
+    let row = text.lines().find(|line| line.starts_with("0.01, 8 bits or more")).expect(&text);
+    assert!(row.contains("70.0 kB") && text.matches("\n0.01, ").count() == 1, "{text}");
+    assert!(text.contains("at 0.01, with every layer at 8 bits or more, takes 70.0 kB"), "{text}");
+    let (_, text, _) = folder.run("sensitivity small --no-check --threshold 0.01");
+    assert!(text.contains("The plan at 0.01 takes 42.3 kB"), "{text}");
+}
