@@ -31,6 +31,7 @@ pub use gguf::{Mix, Uncounted};
 pub use operator::{OperatorKind, StepOperator};
 pub use setting::{FormatOrMix, Logits, Phase, Setting};
 pub use step::Step;
+pub(crate) use weights::names_of_matrix;
 
 use self::gguf::Mixed;
 use self::outline::Outline;

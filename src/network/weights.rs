@@ -29,6 +29,15 @@ impl TensorNames {
     }
 }
 
+/// A matrix's name without wrappers or any architecture's prefix, and those of the tensors that hold
+/// it in a GGUF file.
+pub(crate) fn names_of_matrix(name: &str) -> (String, Vec<String>) {
+    const PREFIXES: [&str; 5] = ["transformer.", "bert.", "roberta.", "distilbert.", "vit."];
+    let name = TensorNames::default().bare(name);
+    let bare = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name);
+    (bare.to_owned(), Place::of(bare).into_iter().flat_map(Place::tensors).collect())
+}
+
 /// A matrix that has been stored.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Matrix {

@@ -4,6 +4,7 @@
 mod accuracy;
 mod activations;
 mod analysis;
+mod changes;
 #[cfg(feature = "accuracy")]
 mod check;
 mod findings;

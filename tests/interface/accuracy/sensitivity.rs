@@ -60,3 +60,32 @@ fn a_plan_that_keeps_8_bits_is_told_from_that_of_its_threshold() {
     let (_, text, _) = folder.run("sensitivity small --no-check --threshold 0.01");
     assert!(text.contains("The plan at 0.01 takes 42.3 kB"), "{text}");
 }
+
+#[test]
+fn a_baseline_may_be_of_the_checkpoint_or_of_its_gguf_file() {
+    let folder = Folder::new();
+    folder.copy("gpt2");
+    for (then, now) in
+        [("small", "small/model.gguf"), ("small/model.gguf", "small"), ("gpt2", "gpt2/model.gguf")]
+    {
+        folder.json(&format!("sensitivity {then} --no-check --schemes f32 -o plan.yaml"));
+        // The files store their weights in different formats.
+        let (_, _, changes) =
+            folder.run(&format!("sensitivity {now} --no-check --baseline plan.yaml"));
+        assert!(!changes.contains("is not in the"), "{changes}");
+    }
+    folder.json("sensitivity small --no-check -o plan.yaml");
+    let check = "sensitivity small/model.gguf --no-check --baseline plan.yaml";
+    let plan = fs::read_to_string(folder.path("plan.yaml")).unwrap() + "  lm_head.weight: q8_0\n";
+    folder.write("plan.yaml", &plan);
+    folder.json(check);
+    let plan = plan.replace("0.mlp.up_proj.weight: q8_0", "0.mlp.up_proj.weight: q4_0");
+    folder.write("plan.yaml", plan.replace("1.mlp.up_proj", "2.mlp.up_proj"));
+    let (code, _, changes) = folder.run(check);
+    let expected = [
+        "changed: blk.0.ffn_up.weight was q4_0, and is q8_0",
+        "changed: blk.1.ffn_up.weight is not in the baseline",
+        "changed: model.layers.2.mlp.up_proj.weight is not in the model",
+    ];
+    assert_eq!((code, Vec::from_iter(changes.lines())), (1, expected.into()));
+}

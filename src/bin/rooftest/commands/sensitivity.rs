@@ -110,8 +110,8 @@ pub fn run(arguments: &Arguments, output: &Output) -> Result {
     output.print(&sensitivity, &sensitivity)?;
     arguments.html.save(|page| Ok(page.sensitivity_of(&arguments.weights, &sensitivity)))?;
 
-    let changes = baseline.map(|baseline| changes(&baseline, &plan)).unwrap_or_default();
-    changes.iter().for_each(note);
+    let changes = baseline.map(|baseline| sensitivity.changes_from(&baseline)).unwrap_or_default();
+    changes.iter().for_each(|change| note(format_args!("changed: {change}")));
     Ok(if changes.is_empty() { Exit::Passed } else { Exit::Failed })
 }
 
@@ -137,14 +137,4 @@ impl Arguments {
         }
         Ok(if self.no_safeguards { analysis.without_safeguards() } else { analysis })
     }
-}
-
-fn changes(baseline: &Plan, plan: &Plan) -> Vec<String> {
-    let changed = plan.layers().filter_map(|(name, now)| match baseline.scheme(name) {
-        Some(before) if before == now => None,
-        Some(before) => Some(format!("changed: {name} was {before}, and is {now}")),
-        None => Some(format!("changed: {name} is not in the baseline")),
-    });
-    let gone = baseline.layers().filter(|(name, _)| plan.scheme(name).is_none());
-    changed.chain(gone.map(|(name, _)| format!("changed: {name} is not in the model"))).collect()
 }
