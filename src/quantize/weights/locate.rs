@@ -13,6 +13,8 @@ use crate::file::{self, listed, names_in};
 
 const SUFFIX: &str = ".safetensors";
 const INDEX_SUFFIX: &str = ".safetensors.index.json";
+const ONNX_SUFFIX: &str = ".onnx";
+const NO_ONNX: &str = "ONNX graphs are not run, and their weights are not read; give the model as safetensors or GGUF";
 /// Some ten times the index of a model with a hundred thousand tensors.
 const MAX_INDEX_BYTES: u64 = 128 << 20;
 
@@ -34,6 +36,9 @@ fn in_file(path: &Path) -> Result<Found> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if name.ends_with(".json") {
         return in_index(path);
+    }
+    if name.ends_with(ONNX_SUFFIX) && path.is_file() {
+        return Err(Error::input(NO_ONNX).context(path.display()));
     }
     let part = shard_of(&name).filter(|(_, count)| *count > 1).map(|(_, count)| {
         format!("this file is one of {count} shards; give their folder to analyse the whole model")
@@ -123,6 +128,7 @@ fn in_folder(folder: &Path) -> Result<Found> {
     match (&indexes[..], &files[..], first_shard) {
         ([only], ..) | ([], [only], None) => in_file(&folder.join(only)),
         ([], [], _) if names.is_empty() => refuse("is an empty folder".into()),
+        ([], [], _) if !ending(ONNX_SUFFIX).is_empty() => refuse(NO_ONNX.into()),
         ([], [], _) => refuse(format!("has no {SUFFIX} file, only {}", listed(&names))),
         ([], _, Some((_, count))) if files.iter().all(|name| shard_of(name) == first_shard) => {
             if files.len() != count {

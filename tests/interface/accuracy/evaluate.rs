@@ -148,6 +148,23 @@ fn bad_input_is_refused() {
 }
 
 #[test]
+fn an_onnx_graph_is_refused_as_one() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("graph")).unwrap();
+    fs::copy(fixture("../onnx/llama.onnx"), folder.path("graph/llama.onnx")).unwrap();
+    for model in ["graph", "graph/llama.onnx"] {
+        for command in [
+            "evaluate --format q4_0",
+            "evaluate small --quantized",
+            "plan --max-kl 1",
+            "sensitivity",
+        ] {
+            folder.assert_refused(&format!("{command} {model}"), "ONNX graphs are not run");
+        }
+    }
+}
+
+#[test]
 fn a_suite_holds_each_step_to_its_budget_of_accuracy() {
     let folder = Folder::new();
     let suite = |keys: &str| {
