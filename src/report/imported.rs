@@ -130,7 +130,8 @@ impl Run {
                 _ => "these are profiled times, and an unprofiled run usually takes less than their sum",
             }.to_owned());
         }
-        let mut losers = Vec::from_iter(profiled.iter().filter(|(_, own)| own.rank.is_some()));
+        let loses = |own: &ImportedCase| own.lost_s.is_some_and(|lost| lost.get() > 0.0);
+        let mut losers = Vec::from_iter(profiled.iter().filter(|(_, own)| loses(own)));
         losers.sort_by_key(|(_, own)| own.rank);
         lines.extend(losers.iter().take(MOST_LOSERS).map(|(case, own)| {
             format!("{} loses {} to its roof", shortened(&case.name), or_dash(own.lost_s))

@@ -91,7 +91,7 @@ impl Import {
         if let Some(reviewed) = reviewed {
             doubts.extend(reviewed.vanished_from(cases.iter().chain(&totals)));
             notes.extend(reviewed.changed_settings(&device));
-            notes.extend(recording.device.is_none().then(|| {
+            notes.extend((recording.device.is_none() && recording.spec.is_none()).then(|| {
                 "the files name no device, so they are taken to be from the baseline's".to_owned()
             }));
         }

@@ -56,6 +56,24 @@ fn each_layer_has_its_bound_and_its_rank_and_the_unprofiled_time_stays_apart() {
 }
 
 #[test]
+fn a_layer_that_beats_its_bound_is_not_said_to_lose() {
+    let folder = Folder::with("a", profile(&[("copy", 0.1), ("conv + relu", 0.1)]));
+    let text = folder.write("b", layers()).exits(0, "import a b --device spec.yaml");
+    assert!(text.contains("copy loses 40.0 us") && text.matches(" loses ").count() == 1, "{text}");
+}
+
+#[rstest]
+#[case("import a", true)]
+#[case("import a --device t4", false)]
+fn the_device_is_assumed_only_if_nothing_names_it(#[case] import: &str, #[case] is_assumed: bool) {
+    let folder = Folder::with("a", profile(&LAYERS));
+    folder.exits(0, &format!("{import} -o run.json"));
+    folder.exits(0, "accept run.json -o base.yaml");
+    let text = folder.exits(0, &format!("{import} --baseline base.yaml"));
+    assert_eq!(text.contains("taken to be from the baseline's"), is_assumed, "{text}");
+}
+
+#[test]
 fn the_log_names_the_device_and_has_a_time() {
     let log = "[01/02/2025-10:00:00] [I] Selected Device: Tesla T4\n[01/02/2025-10:00:09] [I] GPU \
                Compute Time: min = 1 ms, max = 4 ms, mean = 2.5 ms, median = 2 ms, percentile(99%) = 4 ms";

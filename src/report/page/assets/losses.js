@@ -52,7 +52,7 @@ function lossSection(cases) {
     op: layer.op,
     value: layer.measured_s,
     mark: layer.bound_s,
-    text: `loses ${seconds(layer.imported.lost_s)}`,
+    text: layer.imported.lost_s ? `loses ${seconds(layer.imported.lost_s)}` : "no loss",
     tip: () => caseTip(layer),
   });
   const ranked = cases
