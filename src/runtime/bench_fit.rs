@@ -270,7 +270,7 @@ fn flags_of(test: &Test) -> Result<Flags> {
 }
 
 /// The label in a name such as `llama 8B Q4_K - Medium` or `llama 7B mostly Q4_0`.
-fn mix_in(model_type: &str) -> Option<Mix> {
+pub(super) fn mix_in(model_type: &str) -> Option<Mix> {
     let name = [(" - Small", "_S"), (" - Medium", "_M"), (" - Large", "_L")]
         .into_iter()
         .fold(model_type.replace("Q2_K - Medium", "Q2_K"), |name, (long, short)| {

@@ -6,7 +6,8 @@ use super::placement::{NO_DEVICE, Placement};
 use super::{Measurement, Recording, Reference, Scope, Source, Statistic, Time};
 use crate::device::Spec;
 use crate::error::Result;
-use crate::network::{Mix, Network, OperatorKind, Phase, Setting, Step};
+use crate::network::{Network, OperatorKind, Phase, Setting, Step};
+use crate::runtime::bench_fit::mix_in;
 use crate::runtime::llama_bench::{self, Test};
 use crate::units::{Bytes, Flops, Seconds};
 
@@ -160,16 +161,6 @@ fn setting_of(test: &Test, model: &Network) -> Result<Result<Setting, String>> {
             model.name(),
             step.params()
         )),
-    })
-}
-
-/// llama.cpp describes `Q4_K_M` as `Q4_K - Medium`, and `Q2_K` as `Q2_K - Medium`.
-fn mix_in(model_type: &str) -> Option<Mix> {
-    let words = Vec::from_iter(model_type.split_whitespace());
-    words.iter().enumerate().find_map(|(at, word)| {
-        let size = words.get(at + 2).filter(|size| ["Small", "Medium", "Large"].contains(size));
-        let sized = size.and_then(|size| format!("{word}_{size:.1}").parse().ok());
-        sized.or_else(|| word.parse().ok())
     })
 }
 

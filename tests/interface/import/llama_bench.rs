@@ -43,3 +43,11 @@ fn a_setting_that_varies_joins_the_name_and_the_log_names_the_device() {
     folder.says(2, "import log", "log: holds no measurement");
     folder.says(0, "import a log --device t4", "warning: the files name Orin");
 }
+
+#[test]
+fn a_label_that_is_not_known_is_not_taken_for_its_sibling() {
+    let bench = |size| table(&format!("llama 256M Q2_K - {size}"), &[("tg2", "50.00 ± 1.00")]);
+    let (folder, import) = (Folder::with("a", bench("Medium")), "import a --model smollm2-135m");
+    folder.exits(0, import);
+    folder.write("a", bench("Small")).says(2, import, "has no known label");
+}
