@@ -26,6 +26,8 @@ mod savings;
 mod weights;
 
 #[cfg(feature = "accuracy")]
+pub(crate) use accuracy::Importance;
+#[cfg(feature = "accuracy")]
 pub use accuracy::{Accuracy, Evaluation, Similarity};
 pub use analysis::Analysis;
 pub use findings::Sensitivity;

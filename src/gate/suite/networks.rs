@@ -89,7 +89,32 @@ impl NamedNetwork {
             let budget = Budget { kl: self.kl_budget(folder, &step)?, ..budget.clone() };
             entries.push(entry(Subject::Step(Arc::new(step), budget), false));
         }
+        #[cfg(feature = "accuracy")]
+        self.check_importance(&entries)?;
         Ok(entries)
+    }
+
+    /// All the formats share one importance matrix, so it is enough that one of them uses it.
+    #[cfg(feature = "accuracy")]
+    fn check_importance(&self, entries: &[Entry]) -> Result<()> {
+        if self.imatrix.is_none() {
+            return Ok(());
+        }
+        if self.reference.is_some() {
+            return Err(Error::input(
+                "`imatrix` is for `formats`, `mix` or `plan`; a file is quantised already",
+            ));
+        }
+        let mut schemes = Vec::new();
+        for entry in entries {
+            let Subject::Step(step, budget) = &entry.subject else { continue };
+            match budget.kl.as_ref().map(|kl| &kl.quantized) {
+                Some(Quantized::Plan(plan)) => schemes.extend(plan.layers().map(|(_, own)| own)),
+                _ => schemes.extend(step.weight_formats().map(crate::format::Scheme::from)),
+            }
+        }
+        let checked = crate::quantize::Importance::check_use(schemes);
+        checked.map(drop).map_err(|error| error.context("`imatrix`"))
     }
 
     fn setting(&self, folder: &Path) -> Result<Setting> {

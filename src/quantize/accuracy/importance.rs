@@ -16,7 +16,7 @@ const COUNTS: &str = ".counts";
 
 /// By the matrices of a blueprint. One that is only looked up has none.
 #[derive(Debug, Clone)]
-pub(in crate::quantize) struct Importance(pub Vec<Option<Vec<f32>>>);
+pub(crate) struct Importance(pub Vec<Option<Vec<f32>>>);
 
 impl Importance {
     pub fn of(&self, matrix: usize) -> Option<&[f32]> {

@@ -16,7 +16,7 @@ pub use scores::Accuracy;
 pub use similarity::Similarity;
 
 pub(super) use encode::{Encoder, input_run};
-pub(super) use importance::Importance;
+pub(crate) use importance::Importance;
 pub(super) use inputs::Inputs;
 pub(super) use reservoir::Reservoirs;
 pub(super) use scores::{Reference, Scores};

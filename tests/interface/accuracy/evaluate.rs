@@ -214,6 +214,26 @@ fn a_suite_holds_each_step_to_its_budget_of_accuracy() {
 }
 
 #[test]
+fn a_suite_refuses_an_importance_matrix_that_no_format_of_its_entry_can_use() {
+    let folder = Folder::new();
+    folder.json("sensitivity small --no-check -o plan.yaml");
+    let load = |keys: &str| {
+        let entry = format!("{{network: {keys}, kl_budget: 1, imatrix: own.gguf}}");
+        folder.write("suite.yaml", format!("schema: 1\nnetworks: [{entry}]"));
+        "snapshot --suite suite.yaml --accept"
+    };
+    for (keys, cause) in [
+        ("small, formats: [q8_0, int4]", "does nothing for int4, q8_0"),
+        ("small, plan: plan.yaml", "does nothing for q8_0"),
+        ("small/Q4_K_M.gguf, reference: small", "quantised already"),
+    ] {
+        folder.assert_refused(load(keys), cause);
+    }
+    folder.json(load("small, formats: [q8_0, q4_1]"));
+    folder.json(load("small, mix: Q4_K_M"));
+}
+
+#[test]
 #[ignore = "needs the models that `.ci/run models` downloads"]
 fn real_models_distilgpt2_has_the_figures_of_pytorch() {
     let (folder, oracle) = (Folder::new(), read_json(fixture("../distilgpt2.json")));
