@@ -66,7 +66,7 @@ impl Analysis {
     /// The same for a classifier: the share of the inputs that keep their top class.
     pub const DEFAULT_MIN_AGREEMENT: f64 = 0.98;
 
-    /// `weights` is a safetensors file, a sharded index, a model's folder, or its folder in a
+    /// `weights` is a safetensors or GGUF file, a sharded index, a model's folder, or its folder in a
     /// Hugging Face cache.
     pub fn new(weights: impl Into<PathBuf>) -> Self {
         Self {

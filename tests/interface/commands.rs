@@ -274,6 +274,28 @@ fn check_takes_the_variables_of_the_gate(
     assert!(output.status.code() == Some(2) && stderr.contains(cause), "{stderr}");
 }
 
+#[rstest]
+#[case("model", "tensorrt-edge-llm", true)]
+#[case("plan", "tensorrt-edge-llm", false)]
+#[case("compare", "tensorrt-edge-llm", false)]
+#[case("calibrate", "tensorrt-edge-llm", false)]
+#[case("check", "on one and on all", true)]
+#[case("compare", "on one and on all", false)]
+#[case("bench", "on one and on all", false)]
+#[case("sweep sparsity", "on one and on all", false)]
+fn a_shared_flag_has_the_help_of_its_command(
+    #[case] command: &str,
+    #[case] part: &str,
+    #[case] is_there: bool,
+) {
+    let help = stdout_beside(b"", &format!("{command} --help"));
+    assert_eq!(
+        Vec::from_iter(help.split_whitespace()).join(" ").contains(part),
+        is_there,
+        "{help}"
+    );
+}
+
 /// An unknown key is refused with all the valid ones, which the help must not fall behind.
 #[test]
 fn help_has_every_key_of_every_operator() {

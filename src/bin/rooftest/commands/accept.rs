@@ -11,7 +11,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What `check --json` printed or `cargo test` wrote. Several of one device give their medians
+    /// What `check --json` printed, or `import -o` or `cargo test` wrote. Several of one device give their medians
     /// and their spread [default: the candidates that the last runs left]
     #[arg(value_name = "RUN.json")]
     runs: Vec<PathBuf>,

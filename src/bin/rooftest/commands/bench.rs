@@ -2,12 +2,13 @@
 
 use rooftest::Suite;
 
-use super::live::Live;
+use super::live::{Live, on_all_threads};
 use crate::exit::{Exit, Result};
 use crate::output::Output;
 use crate::progress::with_bar;
 
 #[derive(clap::Args)]
+#[command(mut_arg("threads", on_all_threads))]
 pub struct Arguments {
     /// Such as gemm:m=4096,n=4096,k=4096,format=f16 [default: those of the benchmark suite]
     #[arg(value_name = "WORKLOAD")]

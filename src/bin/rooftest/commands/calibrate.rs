@@ -11,6 +11,7 @@ use crate::output::Output;
 use crate::progress::with_bar;
 
 #[derive(clap::Args)]
+#[command(mut_arg("runtime", |arg| arg.help("llama.cpp, in the place of rooftest's own kernels")))]
 pub struct Arguments {
     /// The YAML profile to write
     #[arg(short, long, value_name = "FILE")]

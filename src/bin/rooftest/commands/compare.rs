@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rooftest::{Comparison, Contender, Format, Network, Phase, Run, Runtime, Setting};
 
-use super::live::Live;
+use super::live::{Live, on_all_threads};
 use super::runtime::RuntimeFlags;
 use crate::exit::{Exit, Failure, Result};
 use crate::output::Output;
@@ -14,6 +14,8 @@ use crate::progress::with_bar;
 #[command(group = clap::ArgGroup::new("live").multiple(true).requires("runtime").args([
     "llama_cpp_a", "llama_cpp_b", "phase", "context", "kv_format", "gpu_layers", "flash_attention", "device", "threads",
 ]))]
+#[command(mut_arg("threads", on_all_threads))]
+#[command(mut_arg("runtime", |arg| arg.help("llama.cpp, to time two GGUF files in it")))]
 pub struct Arguments {
     /// The earlier run, as `check --json`, `import -o` or `cargo test` wrote it; with --runtime, a GGUF file
     a: PathBuf,

@@ -12,9 +12,14 @@ pub struct Live {
     #[arg(long)]
     device: Option<String>,
 
-    /// Time a CPU on this many threads only [default: on one and on all; bench and sweep sparsity on all]
+    /// Time a CPU on this many threads only [default: on one and on all]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+}
+
+/// The help of `--threads`, for a command that times one thread count.
+pub fn on_all_threads(threads: clap::Arg) -> clap::Arg {
+    threads.help("Time a CPU on this many threads [default: all]")
 }
 
 impl Live {

@@ -60,7 +60,7 @@ pub enum Command {
     /// ROOFTEST_PROFILE, ROOFTEST_BASELINE, ROOFTEST_SPEC and ROOFTEST_STRICT stand in for flags that are not given.
     #[command(after_help = WORKLOADS)]
     Check(check::Arguments),
-    /// Take runs into a baseline, for `check --baseline`
+    /// Take runs into a baseline, for `check --baseline` or `import --baseline`
     Accept(accept::Arguments),
     /// Make a run of what llama-bench, trtexec, ONNX Runtime or Nsight Compute measured
     ///

@@ -14,6 +14,7 @@ use crate::output::{Output, note};
 use crate::progress::with_reporter;
 
 #[derive(clap::Args)]
+#[command(mut_arg("runtime", |arg| arg.help("llama.cpp, in the place of rooftest's own kernels")))]
 pub struct Arguments {
     /// A safetensors checkpoint's folder, or a GGUF file in f32, f16 or bf16
     model: PathBuf,

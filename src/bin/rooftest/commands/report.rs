@@ -11,7 +11,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Records that `check --json`, `sweep --json` or `cargo test` wrote
+    /// Records that `check --json`, `sweep --json`, `import -o` or `cargo test` wrote
     #[arg(required = true, value_name = "RUN.json")]
     runs: Vec<PathBuf>,
 

@@ -12,7 +12,7 @@ use crate::progress::with_reporter;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .safetensors file, a sharded index, a model's folder, or its folder in a Hugging Face cache
+    /// A .safetensors or GGUF file, a sharded index, a model's folder, or its folder in a Hugging Face cache
     weights: PathBuf,
 
     /// A safetensors file of activations, each named as its layer is [default: the model's own, or else seeded Gaussian]

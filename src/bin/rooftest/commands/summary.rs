@@ -9,7 +9,7 @@ use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What `check --json` printed or `cargo test` wrote. Each is a row, named by its path
+    /// What `check --json` printed, or `import -o` or `cargo test` wrote. Each is a row, named by its path
     #[arg(value_name = "RUN.json", required_unless_present = "absent")]
     runs: Vec<PathBuf>,
 

@@ -1,7 +1,7 @@
 //! `sweep`: runs of the gate that vary one thing.
 
 use super::destination::Html;
-use super::live::Live;
+use super::live::{Live, on_all_threads};
 use crate::exit::Result;
 use crate::output::Output;
 use crate::progress::with_bar;
@@ -21,6 +21,7 @@ pub enum Arguments {
         html: Html,
     },
     /// The sparsity at which spmm beats the dense gemm, predicted and measured
+    #[command(mut_arg("threads", on_all_threads))]
     Sparsity {
         /// The side of the square matrices, such as 512 or 4096 [default: 1024, or 4096 on a large GPU]
         #[arg(long, value_name = "N")]
