@@ -23,6 +23,7 @@ use crate::op::{Family, Workload};
 use crate::profile::Profile;
 use crate::progress::Progress;
 use crate::runtime::llama_cpp::{FORMATS, LlamaBench};
+use crate::text::counted;
 use crate::timing::{MachineLock, require_optimised_build};
 
 /// Opens the device on this many threads.
@@ -197,8 +198,9 @@ impl Gate {
         let absent = reviewed.map(|one| one.absent_from(names)).unwrap_or_default();
         let Some(first) = absent.first() else { return };
         let note = format!(
-            "the baseline holds {} cases that this run did not ask for, such as {first}",
-            absent.len()
+            "the baseline holds {} that this run did not ask for{} {first}",
+            counted(absent.len(), "case"),
+            if absent.len() == 1 { ":" } else { ", such as" }
         );
         match !self.is_baseline_optional || self.needs_baseline || self.strict {
             true => run.add_doubt(format!("{note}; if they are gone, delete their lines")),

@@ -56,6 +56,14 @@ impl Step {
         &self.label
     }
 
+    /// Such as `a decode step in llama.cpp (context 512, batch 1)`.
+    #[cfg(feature = "accuracy")]
+    pub(crate) fn in_words(&self) -> String {
+        let runtime = self.runtime().map(|own| format!(" in {own}")).unwrap_or_default();
+        let context = self.context().map(|own| format!("context {own}, ")).unwrap_or_default();
+        format!("a {} step{runtime} ({context}batch {})", self.phase(), self.batch())
+    }
+
     /// Prefill, for a network that generates no tokens.
     pub fn phase(&self) -> Phase {
         self.choices.phase

@@ -31,7 +31,7 @@ impl fmt::Display for Planned {
         };
         writeln!(f, "{}, on text that the search did not see\n", self.model)?;
         writeln!(f, "{}\n", table(headings, self.frontier.iter().map(row)))?;
-        if let Some((device, step)) = self.device.as_ref().zip(self.step.as_ref()) {
+        if let Some((device, step)) = self.device.as_ref().zip(self.step_in_words.as_ref()) {
             writeln!(f, "Times are of {step} on {device}.\n")?;
         }
         let counts =
@@ -56,7 +56,8 @@ impl Planned {
     }
 
     fn html(&self) -> String {
-        let figures = json!({ "planned": self, "command": self.command() });
+        let figures =
+            json!({ "planned": self, "step": self.step_in_words, "command": self.command() });
         document(&figures, &[include_str!("page/assets/frontier.js")], false)
     }
 

@@ -7,7 +7,7 @@ use super::cells::{or_dash, percent, shortened, signed_percent};
 use super::table::table;
 use crate::gate::{CaseResult, ImportedCase, Run, Verdict};
 use crate::runtime::import::{Scope, Statistic};
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 /// A summary names so many of the cases that lose the most.
 const MOST_LOSERS: usize = 3;
@@ -140,11 +140,9 @@ impl Run {
         cases()
             .flat_map(|(_, own)| &own.no_bound)
             .for_each(|one| *causes.entry(one).or_default() += 1);
-        let all = self.cases().len();
+        let all = counted(self.cases().len(), "case");
         lines.extend(
-            causes
-                .iter()
-                .map(|(cause, count)| format!("no bound for {count} of {all} cases: {cause}")),
+            causes.iter().map(|(cause, count)| format!("no bound for {count} of {all}: {cause}")),
         );
         if cases().any(|(_, own)| own.baseline_s.is_some() && own.interval_s.is_none()) {
             lines.push(

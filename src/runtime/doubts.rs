@@ -7,6 +7,7 @@ use super::timings::{Timing, Timings};
 use crate::device::Spec;
 use crate::model::FittedFamily;
 use crate::op::Family;
+use crate::text::counted;
 
 const FEW_SHAPES: usize = FittedFamily::FEW_SHAPES;
 /// Repeats of one kernel on one device differ by less than this factor.
@@ -66,10 +67,6 @@ pub(super) fn of_test(timings: &Timings, test: &Timings) -> Vec<String> {
         )
     });
     test.warnings.iter().cloned().chain(repeated).collect()
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn listed<'a>(families: impl ExactSizeIterator<Item = &'a Family>) -> String {

@@ -1,10 +1,10 @@
 //! Refuses timings that cannot be those of the device, before anything is fitted to them.
 
-use super::doubts::counted;
 use super::shapes::Shapes;
 use super::timings::{Timing, Timings};
 use crate::device::Spec;
 use crate::error::Result;
+use crate::text::counted;
 
 /// About what a call takes beside its work.
 const LAUNCH_S: f64 = 10e-6;

@@ -29,6 +29,7 @@ use crate::model::Fitted;
 use crate::model::{Predictor, stand_in};
 use crate::op::{Family, Op};
 use crate::profile::Profile;
+use crate::text::counted;
 
 pub use self::bench_fit::BenchFit;
 pub(crate) use self::boards::Board;
@@ -175,7 +176,7 @@ impl Fit {
         if unscored_rows > 0 {
             warnings.push(format!(
                 "the error leaves out {}, with no other timings to predict from: {}",
-                doubts::counted(unscored_rows, "row"),
+                counted(unscored_rows, "row"),
                 doubts::listed(unscored.keys())
             ));
         }

@@ -6,6 +6,7 @@ use csv::{Position, Reader, ReaderBuilder, StringRecord, Trim};
 
 use super::timings::number::Notation;
 use crate::error::{Error, Result};
+use crate::text::counted;
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
 
@@ -52,7 +53,7 @@ impl Sheet {
             if cells.len() < fewest_cells || cells.iter().skip(header.len()).any(|c| !c.is_empty())
             {
                 let (own, all) = (cells.len(), header.len());
-                return refuse(format!("has {own} cells, and the header has {all}"));
+                return refuse(format!("has {}, and the header has {all}", counted(own, "cell")));
             }
             if is_quoted && text.matches('"').count() % 2 == 1 {
                 return refuse("a quote is not closed".into());

@@ -63,7 +63,10 @@ pub(in crate::gate) fn compare(
     }
     let [a, b] = benches.map(|bench| bench.build.unwrap_or_else(|| "unknown".into()));
     let (totals, only_in_a, only_in_b) = Default::default();
-    let notes = vec![format!("llama.cpp's build is {a} in A, and {b} in B")];
+    let notes = vec![match a == b {
+        true => format!("llama.cpp's build is {a} in both"),
+        false => format!("llama.cpp's build is {a} in A, and {b} in B"),
+    }];
     Ok(Comparison { schema: SCHEMA, tolerance, cases, totals, only_in_a, only_in_b, notes })
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rules;
 use crate::gate::{Case, CaseResult, Verdict};
+use crate::text::counted;
 
 /// The share of a run's cases that must be conclusive.
 const CONCLUSIVE_SHARE: f64 = 0.95;
@@ -76,15 +77,17 @@ impl Summary {
 
     /// Why these counts are not those of a pass, failures apart.
     pub(super) fn doubt(self, rules: Rules) -> Option<String> {
-        let (conclusive, total) = (self.conclusive(), self.total());
+        let (conclusive, total) = (self.conclusive(), counted(self.total(), "case"));
         if self.missing > 0 {
             Some(format!(
-                "{} of {total} cases miss an assertion, but not beyond doubt",
-                self.missing
+                "{} of {total} {} an assertion, but not beyond doubt",
+                self.missing,
+                if self.missing == 1 { "misses" } else { "miss" }
             ))
         } else if self.conclusive_share() < CONCLUSIVE_SHARE {
             Some(format!(
-                "{conclusive} of {total} cases are conclusive, and {:.0}% must be",
+                "{conclusive} of {total} {} conclusive, and {:.0}% must be",
+                if conclusive == 1 { "is" } else { "are" },
                 CONCLUSIVE_SHARE * 100.0
             ))
         } else {

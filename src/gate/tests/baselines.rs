@@ -334,7 +334,7 @@ fn a_suite_that_leaves_out_a_case_of_the_baseline_says_so(
     let mut run = gate.check_on(&cases, &mut |_| Ok(Box::new(device.clone()))).unwrap();
     gate.note_left_out(&mut run, &suite);
     assert_eq!(run.outcome(), outcome);
-    assert_says(run, "did not ask for, such as f32::gemv::128x128");
+    assert_says(run, "holds 1 case that this run did not ask for: f32::gemv::128x128");
 }
 
 #[rstest]

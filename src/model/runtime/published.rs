@@ -118,8 +118,12 @@ impl Published {
                 format!("a KV cache in {kv_format}")
             }
             Demand { params, .. } if !(fewest..=most).contains(&params) => format!(
-                "a model of {:.2} billion parameters, only those of {} to {}",
-                billions(params),
+                "a model of {} parameters, only those of {} to {} billion",
+                match params {
+                    ..1_000_000 => params.to_string(),
+                    1_000_000..1_000_000_000 => format!("{:.1} million", params as f64 / 1e6),
+                    _ => format!("{:.2} billion", billions(params)),
+                },
                 billions(fewest),
                 billions(most)
             ),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::generate::generate;
 use crate::error::{Error, Result};
 use crate::quantize::forward::{Checkpoint, Decoder, Tokenizer};
+use crate::text::counted;
 
 /// The default of `llama-perplexity`.
 const WINDOW_TOKENS: usize = 512;
@@ -84,8 +85,8 @@ impl Text {
             file.fill(window)?;
             if file.ready.len() < LEAST_WINDOW_TOKENS {
                 let cause = format!(
-                    "has {} tokens, and it takes {LEAST_WINDOW_TOKENS} to score one",
-                    file.ready.len()
+                    "has {}, and it takes {LEAST_WINDOW_TOKENS} to score one",
+                    counted(file.ready.len(), "token")
                 );
                 return Err(Error::input(cause).context(file.path.display()));
             }

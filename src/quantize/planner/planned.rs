@@ -27,6 +27,9 @@ pub struct Planned {
     pub(crate) device: Option<String>,
     /// The label of the step that is timed.
     pub(crate) step: Option<String>,
+    /// The same for a person.
+    #[serde(skip)]
+    pub(crate) step_in_words: Option<String>,
     pub(crate) time_s: Option<Seconds>,
     /// It is `time_s`, unless that is from a datasheet alone.
     pub(crate) predicted_s: Option<Seconds>,

@@ -161,6 +161,7 @@ impl Search<'_> {
             within_budget: excess.is_none(),
             device: planner.timing.as_ref().map(|timing| timing.device.clone()),
             step: estimate.as_ref().map(|own| own.step().label().to_owned()),
+            step_in_words: estimate.as_ref().map(|own| own.step().in_words()),
             time_s: estimate.as_ref().map(StepEstimate::time),
             predicted_s: estimate.as_ref().and_then(StepEstimate::predicted),
             matrices_by_format,

@@ -4,6 +4,7 @@ use super::Test;
 use super::fields::{Fields, plain_number};
 use crate::error::{Error, Result};
 use crate::runtime::timings::check_time;
+use crate::text::counted;
 use crate::units::Seconds;
 
 /// Each heading that differs from its key in JSON.
@@ -75,7 +76,10 @@ fn is_row(line: &str, cells: &[&str], header: &[String]) -> bool {
 fn named(header: &[String], cells: &[&str]) -> Result<Vec<(String, String)>> {
     if cells.len() != header.len() {
         let (own, all) = (cells.len(), header.len());
-        return Err(Error::input(format!("has {own} cells, and the header has {all}")));
+        return Err(Error::input(format!(
+            "has {}, and the header has {all}",
+            counted(own, "cell")
+        )));
     }
     let cell = |name| header.iter().position(|own| own == name).map_or("", |at| cells[at]);
     let [n_prompt, n_gen, n_depth] = tokens(cell("test")).ok_or_else(|| {

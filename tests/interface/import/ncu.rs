@@ -43,7 +43,7 @@ fn both_pages_place_a_launch_at_each_level(#[values(raw(), details(&METRICS))] t
         assert_near(&levels[at]["roof_fraction"], share);
     }
     assert_near(&case["bound_s"], 50e-6);
-    folder.says(0, "import a", "no bound for 1 of 1 cases: no datasheet");
+    folder.says(0, "import a", "no bound for 1 of 1 case: no datasheet");
 }
 
 #[test]

@@ -77,8 +77,7 @@ impl fmt::Display for Source {
         f.write_str(&self.name)?;
         match (&self.mode, self.threads) {
             (Some(mode), _) => write!(f, ", power mode {mode}"),
-            (_, Some(1)) => f.write_str(", 1 thread"),
-            (_, Some(threads)) => write!(f, ", {threads} threads"),
+            (_, Some(threads)) => write!(f, ", {}", crate::text::counted(threads, "thread")),
             _ => Ok(()),
         }
     }

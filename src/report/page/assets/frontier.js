@@ -55,14 +55,17 @@ function frontierFigure(caption, all, key, title, tick) {
   return figure(caption, drawn, legend(...Object.values(POINT_KINDS).map(([text, style]) => markKey(text, style))));
 }
 
-/** @param {Record<string, any>} planned */
-function budgetText({ max_kl, max_bytes, max_s, step }) {
+/**
+ * @param {Record<string, any>} planned
+ * @param {string | null} step
+ */
+function budgetText({ max_kl, max_bytes, max_s }, step) {
   if (isGiven(max_kl)) return `The smallest plan with a mean KL divergence of at most ${max_kl}.`;
   return `The most accurate plan within ${isGiven(max_s) ? `${seconds(max_s)} for ${step}` : bytes(max_bytes)}.`;
 }
 
-/** @param {{planned: Record<string, any> & {warnings: string[]}, command: string | null}} figures */
-function frontierPage({ planned, command }) {
+/** @param {{planned: Record<string, any> & {warnings: string[]}, step: string | null, command: string | null}} figures */
+function frontierPage({ planned, step, command }) {
   const points = planned.frontier;
   const counts = Object.entries(planned.matrices_by_format).map(([format, matrices]) => `${matrices} in ${format}`);
   return [
@@ -75,7 +78,7 @@ function frontierPage({ planned, command }) {
       ["same top token", percent(planned.top1_agreement)],
       ["perplexity", plain(planned.perplexity), `from ${plain(planned.reference_perplexity)}`],
     ]),
-    paragraph(`${budgetText(planned)} Its matrices: ${counts.join(", ")}.`),
+    paragraph(`${budgetText(planned, step)} Its matrices: ${counts.join(", ")}.`),
     planned.warnings.map((warning) => html("p", { class: "warning" }, `Warning: ${warning}`)),
     section(
       "frontier",

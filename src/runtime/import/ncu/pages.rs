@@ -8,6 +8,7 @@ use csv::StringRecord;
 use super::metrics::{Launch, Scaled};
 use crate::error::{Error, Result};
 use crate::runtime::sheet::Sheet;
+use crate::text::counted;
 
 const COLUMNS: [&str; 2] = ["kernel name", "id"];
 const METRIC_COLUMNS: [&str; 3] = ["metric name", "metric unit", "metric value"];
@@ -90,7 +91,10 @@ impl<'a> Page<'a> {
         let units = units.ok_or_else(|| Error::input("the row of units above it is missing"))?;
         if cells.len() < header.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1) {
             let (own, all) = (cells.len(), header.len());
-            return Err(Error::input(format!("has {own} cells, and the header has {all}")));
+            return Err(Error::input(format!(
+                "has {}, and the header has {all}",
+                counted(own, "cell")
+            )));
         }
         self.launches.push(Launch::new(line, self.cell(cells, COLUMNS[0])?));
         self.device = self.cell(cells, DEVICE_METRIC).ok().map(str::to_owned);
