@@ -18,7 +18,10 @@ use crate::kernel::cpu::staging::{STAGING_BYTES, Staging};
 /// The vectors of channels that share the address and the weight of each tap.
 pub(super) const BLOCK_VECTORS: usize = 4;
 /// Outputs are written once so many have collected: few enough that loads and stores still overlap.
-const BURST_ELEMENTS: usize = 128;
+/// A wider pixel is written in parts. Whole, one of 256 channels lost a sixth of the speed on Zen 5.
+pub(super) const BURST_ELEMENTS: usize = 128;
+/// Room for a burst in f32, for the run that ends it, and for a last vector that overhangs that.
+const BURST_BYTES: usize = 2 * 4 * BURST_ELEMENTS + LINE_BYTES;
 /// As for a convolution.
 const BIAS: usize = 2;
 
@@ -64,11 +67,6 @@ impl Stencil {
 
     fn pixel_elements(&self) -> usize {
         (self.groups * self.channels) as usize
-    }
-
-    /// Room for a burst in f32, for the pixel that ends it, and for a last vector that overhangs that.
-    fn burst_bytes(&self) -> usize {
-        (4 * (BURST_ELEMENTS + self.pixel_elements())).next_multiple_of(LINE_BYTES) + LINE_BYTES
     }
 
     /// # Safety
@@ -122,7 +120,7 @@ impl Ahead {
     }
 }
 
-/// One group of an output pixel.
+/// Some channels of one group of an output pixel.
 #[derive(Clone, Copy)]
 struct Run<'a> {
     down: &'a [Tap],
@@ -153,7 +151,7 @@ impl<I: Isa, E: Element> CpuProgram for Program<I, E> {
             output_bytes: (batch * height * width) as usize * pixel_bytes,
             scratch_bytes: taps
                 .saturating_mul(size_of::<Tap>())
-                .saturating_add(STAGING_BYTES + own.burst_bytes()),
+                .saturating_add(STAGING_BYTES + BURST_BYTES),
             shared_bytes: 0,
         }
     }
@@ -164,7 +162,7 @@ impl<I: Isa, E: Element> CpuProgram for Program<I, E> {
         let own = share(stencil.batch as usize * height * width, self.threads, thread);
         let scratch = operands.scratch_of(thread);
         let burst = scratch.wrapping_add(STAGING_BYTES);
-        let down = burst.wrapping_add(stencil.burst_bytes()).cast::<Tap>();
+        let down = burst.wrapping_add(BURST_BYTES).cast::<Tap>();
         let (across, list_len) = (down.wrapping_add(stencil.list_len(0)), stencil.list_len(1));
         let first_output = own.start * stencil.pixel_elements() * E::BYTES;
         let mut staging = Staging::new(scratch, operands.output.wrapping_add(first_output));
@@ -198,29 +196,37 @@ impl<I: Isa, E: Element> CpuProgram for Program<I, E> {
                     for pixel in own.start.max(start)..own.end.min(start + width) {
                         let across = read_list(across.add((pixel - start) * list_len));
                         for group in 0..groups {
-                            let run = Run {
-                                down,
-                                across,
-                                image: image.add(group * group_pitch * E::BYTES),
-                                bias: bias.map(|bias| bias.add(group * channels * E::BYTES)),
-                                to: burst.add(4 * filled),
-                            };
-                            match is_maximum {
-                                true => Self::combine::<true>(isa, run, channels, &mut ahead),
-                                false => Self::combine::<false>(isa, run, channels, &mut ahead),
+                            let mut first = 0;
+                            while first < channels {
+                                let len = BURST_ELEMENTS.min(channels - first);
+                                let run = Run {
+                                    down,
+                                    across,
+                                    image: image.add((group * group_pitch + first) * E::BYTES),
+                                    bias: bias.map(|bias| {
+                                        bias.add((group * channels + first) * E::BYTES)
+                                    }),
+                                    to: burst.add(4 * filled),
+                                };
+                                match is_maximum {
+                                    true => Self::combine::<true>(isa, run, len, &mut ahead),
+                                    false => Self::combine::<false>(isa, run, len, &mut ahead),
+                                }
+                                (first, filled) = (first + len, filled + len);
+                                if filled >= BURST_ELEMENTS {
+                                    Self::write(
+                                        isa,
+                                        &mut staging,
+                                        burst,
+                                        std::mem::take(&mut filled),
+                                    );
+                                }
                             }
-                            filled += channels;
-                        }
-                        if filled >= BURST_ELEMENTS || pixel + 1 == own.end {
-                            staging.append::<I, E>(
-                                isa,
-                                std::mem::take(&mut filled),
-                                #[inline(always)]
-                                |index| isa.load_f32(burst.add(4 * index)),
-                                |_| (),
-                            );
                         }
                     }
+                }
+                if filled > 0 {
+                    Self::write(isa, &mut staging, burst, filled);
                 }
                 staging.finish(isa);
             },
@@ -230,6 +236,21 @@ impl<I: Isa, E: Element> CpuProgram for Program<I, E> {
 
 /// The unsafe functions need a run whose pointers cover its channels and a vector more.
 impl<I: Isa, E: Element> Program<I, E> {
+    /// Appends so many elements of the burst to the output.
+    #[inline(always)]
+    unsafe fn write(isa: I, staging: &mut Staging, burst: *const u8, len: usize) {
+        // SAFETY: the caller vouches for the burst, and for the output.
+        unsafe {
+            staging.append::<I, E>(
+                isa,
+                len,
+                #[inline(always)]
+                |index| isa.load_f32(burst.add(4 * index)),
+                |_| (),
+            );
+        }
+    }
+
     /// In whole vectors: what overhangs the run is written over by the next.
     #[inline(always)]
     unsafe fn combine<const MAXIMUM: bool>(isa: I, run: Run, channels: usize, ahead: &mut Ahead) {

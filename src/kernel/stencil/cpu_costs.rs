@@ -4,13 +4,13 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::cpu::{BLOCK_VECTORS, Stencil, Taps};
+use super::cpu::{BLOCK_VECTORS, BURST_ELEMENTS, Stencil, Taps};
 use crate::backend::cpu::isa::Isa;
 use crate::backend::cpu::program::CpuProgram;
 use crate::device::Caches;
 use crate::kernel::cpu::CpuKernel;
 use crate::kernel::cpu::costs::{LARGE_BYTES, element_bytes};
-use crate::model::{Basis, Costs, Term};
+use crate::model::{Basis, Costs, Role, Term};
 use crate::op::{Pool2d, Resize, Shape, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -93,11 +93,14 @@ impl Costs for CpuStencil {
         let [streamed, scattered] =
             if lead.is_some() { [all_bytes, 0.0] } else { [0.0, read_bytes] };
         let starting = lead.map_or(0.0, |pixels| pixels as f64 * pixel_bytes).min(streamed);
+        let is_wide = f64::from(output.cols > BURST_ELEMENTS as u64);
         vec![
             Term::launch(),
             Term::streamed("image_bytes", streamed),
             Term::serial("scattered_bytes", Basis::DRAM_BYTE, scattered),
             Term::streamed("output_bytes", pixels * pixel_bytes),
+            // A window is then read in several passes, each of far-apart runs.
+            Term::new("wide_tap_bytes", Role::Memory, Basis::L2_BYTE, tap_bytes * is_wide),
             Term::compute("pixels", Basis::STEP, pixels),
             Term::compute("block_rows", Basis::STEP, blocks * down.taps),
             Term::compute("block_taps", Basis::STEP, blocks * taps),
@@ -114,10 +117,11 @@ impl Costs for CpuStencil {
                 Basis::L2_BYTE,
                 reread_bytes * self.caches.past_l1(line_bytes),
             ),
+            // The prefetched lines share the cache with those in use.
             Term::serial(
                 "lines_past_l2",
                 Basis::L3_BYTE,
-                reread_bytes * self.caches.past_l2(line_bytes),
+                (streamed + reread_bytes) * self.caches.past_l2(line_bytes + starting),
             ),
             Term::serial("vectors", Basis::ELEMENT, vectors),
             Term::serial("lines", Basis::LOOP, lines),
