@@ -360,21 +360,29 @@ impl<I: Isa, A: Activations> Product<I, A> {
         unsafe {
             block.patch.write_bytes(0, LINE_BYTES);
             block.row_scales.add(row).write(1.0);
-            patches.for_each_line(
+            patches.for_each_run(
                 self.isa,
                 x,
                 (block.pair, block.first_row + row),
                 #[inline(always)]
-                |line| {
-                    if left == 0 {
-                        to = self
-                            .prepared(block, index, tile.start)
-                            .cast::<*const u8>()
-                            .add(row - tile.start);
-                        (left, index) = (self.pieces(self.block_groups), index + 1);
+                |from, mut lines| {
+                    let (mut line, step) =
+                        from.map_or((block.patch.cast_const(), 0), |at| (at, LINE_BYTES));
+                    while lines > 0 {
+                        if left == 0 {
+                            to = self
+                                .prepared(block, index, tile.start)
+                                .cast::<*const u8>()
+                                .add(row - tile.start);
+                            (left, index) = (self.pieces(self.block_groups), index + 1);
+                        }
+                        let count = lines.min(left);
+                        for _ in 0..count {
+                            to.write(line);
+                            (to, line) = (to.wrapping_add(tile.len()), line.wrapping_add(step));
+                        }
+                        (lines, left) = (lines - count, left - count);
                     }
-                    to.write(line.unwrap_or(block.patch));
-                    (to, left) = (to.wrapping_add(tile.len()), left - 1);
                 },
             );
         }

@@ -68,8 +68,7 @@ impl Patches {
             }
             return own;
         }
-        let is_inside = width.input(out_x, 0).and(width.input(out_x, width.kernel - 1)).is_some();
-        let run = if self.is_dense && is_inside { width.kernel } else { 1 };
+        let run = self.taps_in_a_run(out_x);
         let (run_bytes, mut to) = (run as usize * self.group_bytes, scratch);
         for y in (0..height.kernel).map(|tap| height.input(out_y, tap)) {
             let mut tap = 0;
@@ -93,30 +92,34 @@ impl Patches {
         scratch
     }
 
-    /// The address of each line of a patch in turn, or `None` for one of padding. A group has whole lines.
+    /// Each run of a patch in turn: its address, or `None` for padding, and its lines. A group has whole lines.
     #[inline(always)]
-    pub fn for_each_line<I: Isa>(
+    pub fn for_each_run<I: Isa>(
         &self,
         isa: I,
         images: *const u8,
         place: (usize, usize),
-        mut on_line: impl FnMut(Option<*const u8>),
+        mut on_run: impl FnMut(Option<*const u8>, usize),
     ) {
         let ([height, width], ([out_y, out_x], pixel)) = (&self.axes, self.locate(images, place));
+        let run = self.taps_in_a_run(out_x);
         for y in (0..height.kernel).map(|tap| height.input(out_y, tap)) {
-            for x in (0..width.kernel).map(|tap| width.input(out_x, tap)) {
-                let from = y.zip(x).map(|(y, x)| pixel(y, x));
-                for line in 0..self.group_bytes / LINE_BYTES {
-                    on_line(from.map(|from| from.wrapping_add(line * LINE_BYTES)));
-                }
+            let mut tap = 0;
+            while tap < width.kernel {
+                let from = y.zip(width.input(out_x, tap)).map(|(y, x)| pixel(y, x));
+                on_run(from, run as usize * self.group_bytes / LINE_BYTES);
+                tap += run;
             }
         }
-        self.prefetch_fresh(
-            isa,
-            [out_y, out_x],
-            pixel,
-            if self.is_dense { width.kernel } else { 1 },
-        );
+        self.prefetch_fresh(isa, [out_y, out_x], pixel, run);
+    }
+
+    /// How many taps of a filter's row lie side by side in the image, at this column of the output.
+    #[inline(always)]
+    fn taps_in_a_run(&self, out_x: u64) -> u64 {
+        let width = &self.axes[1];
+        let is_inside = width.input(out_x, 0).and(width.input(out_x, width.kernel - 1)).is_some();
+        if self.is_dense && is_inside { width.kernel } else { 1 }
     }
 
     /// An output pixel's place in its image, and the group's channels of each of that image's pixels.
