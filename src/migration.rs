@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-/// Of the schedules in a profile or a run. Raise it, and add a step to [`kernels`], when a schedule's
-/// keys or its cost terms change.
-pub(crate) const SCHEDULE_REVISION: u32 = 3;
+/// Of the schedules in a profile or a run. Raise it when a schedule's cost terms change, and add a step
+/// to [`kernels`] when its keys do.
+pub(crate) const SCHEDULE_REVISION: u32 = 4;
 
 /// The keys of schedules and the names of terms, as revision 1 had them and as they are.
 const RENAMED: [(&str, &str); 4] = [

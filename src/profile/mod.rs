@@ -135,15 +135,15 @@ impl Profile {
         let mut tree: serde_json::Value = file::parse_yaml(&text, &origin)?;
         let revision = tree["schedule_revision"].as_u64().unwrap_or(1);
         check_revision(revision).map_err(|error| error.context(&origin))?;
-        let before = tree.clone();
-        if revision < SCHEDULE_REVISION.into() {
+        let (before, is_older) = (tree.clone(), revision < SCHEDULE_REVISION.into());
+        if is_older {
             migration::kernels(&mut tree);
         }
         let mut stored: ProfileFile = match tree == before {
             true => file::parse_yaml(&text, &origin)?,
             false => file::parse_migrated(&tree, &text, &origin)?,
         };
-        if tree != before {
+        if is_older {
             stored.calibrations.iter_mut().for_each(Calibration::refit_changed_terms);
         }
         stored.checked().map_err(|error| error.context(&origin))

@@ -299,6 +299,18 @@ fn a_list_of_layers_has_its_counts() {
     );
 }
 
+/// Its schedule has the present keys, and only its cost terms have changed.
+#[test]
+fn a_pool_without_a_later_cost_term_is_predicted_from_its_times() {
+    let profile = Profile::load(stored("profile-pool.yaml")).unwrap();
+    let errors = shapes_of("profile-pool.yaml")
+        .into_iter()
+        .map(|(text, measured_s)| (predicted_s(&profile, &text).unwrap() / measured_s - 1.0).abs());
+    let errors = Vec::from_iter(errors);
+    let near = errors.iter().filter(|error| **error < 0.15).count();
+    assert!(errors.len() > 30 && near * 10 >= errors.len() * 9, "{errors:?}");
+}
+
 /// The records' Rust types may change, but not what they write.
 #[test]
 fn the_present_forms_are_written_as_they_were_read() {
@@ -308,7 +320,8 @@ fn the_present_forms_are_written_as_they_were_read() {
     let folder = TempDir::new().unwrap();
     let (profile, baseline) = (folder.path().join("p.yaml"), folder.path().join("b.yaml"));
     Profile::load(stored("profile-revision-3.yaml")).unwrap().save(&profile).unwrap();
-    assert_eq!(fs::read_to_string(profile).unwrap(), text_of("profile-revision-3.yaml"));
+    let present = text_of("profile-revision-3.yaml").replace("revision: 3", "revision: 4");
+    assert_eq!(fs::read_to_string(profile).unwrap(), present);
     Baseline::load(stored("baseline-spread.yaml")).unwrap().save(&baseline).unwrap();
     assert_eq!(fs::read_to_string(baseline).unwrap(), text_of("baseline-spread.yaml"));
 }
