@@ -22,6 +22,8 @@ const SHAPES: &[&str] = &[
     "c_in=4,h=2,w=2,c_out=16,kernel=2x1,stride=3x1,dilation=2,groups=2,bias=1",
     "c_in=1,h=1,w=1,c_out=1,kernel=1",
     "c_in=16,h=2,w=35,c_out=64,kernel=2,stride=2",
+    // A CPU writes a pixel of so many filters in parts.
+    "c_in=4,h=2,w=2,c_out=262,kernel=2,groups=2,bias=1",
     "c_in=129,h=3,w=5,c_out=9,kernel=4,stride=2,pad=same",
     "c_in=131,h=7,w=6,c_out=3,kernel=3x2,stride=1x3,pad=3x0,pad_end=1x2,dilation=2x3",
     "c_in=6,h=4,w=3,c_out=6,kernel=4,stride=2,pad=1,groups=6,bias=1",
