@@ -21,6 +21,8 @@ pub(super) struct Share {
     pub of_roof: f64,
     /// No other hardware thread used its core.
     pub is_unshared: bool,
+    /// For a runtime on cores that were only partly shared: the most that it would have had alone.
+    pub at_most_alone: Option<f64>,
 }
 
 /// What the rounds say of one case.
@@ -263,7 +265,13 @@ impl Evidence {
     fn share_against(&self, least: f64) -> (Standing, f64) {
         let all = Vec::from_iter(self.shares.iter().map(|share| share.of_roof));
         let standing = Standing::of_shares(&all, &self.unshared_shares(), least);
-        (standing, standing.median.or_else(|| median(all)).unwrap_or(0.0))
+        let share = standing.median.or_else(|| median(all)).unwrap_or(0.0);
+        // A start is long, and on a busy host few have every core to themselves.
+        let alone = Vec::from_iter(self.shares.iter().filter_map(|one| one.at_most_alone));
+        match (standing.verdict, Standing::of(&alone, least, f64::INFINITY)) {
+            (Verdict::Inconclusive, alone) if alone.verdict == Verdict::Fail => (alone, share),
+            _ => (standing, share),
+        }
     }
 
     fn unshared_shares(&self) -> Vec<f64> {

@@ -11,6 +11,8 @@ const UNSHARED_QUANTILE: f64 = 0.002;
 const VISIT_QUANTILE: f64 = 0.9;
 /// An unshared core's ratio is steady within a few percent, and a shared one's is about twice as high.
 const UNSHARED_WITHIN: f64 = 1.1;
+/// Up to this, it was shared for half of the time at most.
+const PARTLY_SHARED_WITHIN: f64 = 1.5;
 
 /// A sample, and when it was taken.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,6 +45,13 @@ impl Unshared {
     /// core that is shared all through a run cannot be told from a slower one.
     pub(crate) fn or_as_known(self, known: Option<f64>) -> Self {
         Self { issue_ratio: self.issue_ratio.map(|own| known.map_or(own, |known| own.min(known))) }
+    }
+
+    /// The factor by which a neighbour slowed a loop that needs the core's whole width, unless it was
+    /// there for most of this sample.
+    pub(crate) fn slight_slowdown(self, one: &Observation) -> Option<f64> {
+        let factor = one.issue_ratio? / self.issue_ratio?;
+        (factor <= PARTLY_SHARED_WITHIN).then_some(factor.max(1.0))
     }
 
     pub(crate) fn holds_for(self, one: &Observation) -> bool {

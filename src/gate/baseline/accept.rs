@@ -186,9 +186,9 @@ impl Reviewed {
     }
 }
 
-/// The least of these issue ratios, unless the old one is as good.
+/// The least of these issue ratios and the old one. A higher one is that of a run on shared cores.
 fn least_ratio(then: Option<f64>, ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let is_news = |now: &f64| then.is_none_or(|then| (now / then - 1.0).abs() > UNCHANGED);
+    let is_news = |now: &f64| then.is_none_or(|then| *now < then * (1.0 - UNCHANGED));
     let now = ratios.into_iter().reduce(f64::min).filter(is_news);
     now.and_then(|now| Figure::of(&[now])).map(|figure| figure.value).or(then)
 }

@@ -53,9 +53,13 @@ impl<'a> Look<'a> {
         let bounds_s =
             BTreeMap::from_iter(by_visit.iter().map(|(visit, roofs)| (*visit, bound_s(roofs))));
         let share = |one: &Observation| {
+            let of_roof = bounds_s[&one.visit]? / one.time_s;
+            // Our own kernels are near enough to their roofs to lose more than that loop does.
+            let slowdown = unshared.slight_slowdown(one).filter(|_| trial.case.is_in_runtime());
             Some(Share {
-                of_roof: bounds_s[&one.visit]? / one.time_s,
+                of_roof,
                 is_unshared: unshared.holds_for(one),
+                at_most_alone: slowdown.map(|factor| of_roof * factor),
             })
         };
         let least_s = trial

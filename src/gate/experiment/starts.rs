@@ -1,9 +1,9 @@
 //! Which samples are taken where each is a start of another program, and takes seconds.
 //!
 //! A round has every open trial and a share of the calibration shapes, shuffled, so that the device's
-//! drift is in both. The roofs are probed just before and after each trial. Those probes also tell
-//! whether another hardware thread shares a core, which cannot be seen while the program runs. Both
-//! sides count, since a neighbour that has paused is soon back.
+//! drift is in both. The roofs are probed just after each trial. On a CPU those probes also tell
+//! whether another hardware thread shares a core, which cannot be seen while the program runs. There
+//! they also come just before it, since a neighbour that has paused is soon back.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -124,7 +124,8 @@ impl Starts<'_> {
         let round = self.experiment.samples.begin_round();
         for job in jobs {
             let Task::Host(index) = self.experiment.tasks[job] else { continue };
-            let before = self.probe_beside(job)?;
+            let has_ratio = self.issue_ratio().is_some();
+            let before = if has_ratio { self.probe_beside(job)? } else { None };
             // It runs while the backend rests.
             let sample = host_jobs(index, 1)?;
             let issue_ratio = before.into_iter().chain(self.probe_beside(job)?).reduce(f64::max);
@@ -143,6 +144,10 @@ impl Starts<'_> {
         if !self.sampler.visit(self.backend, None, self.experiment, pacer, &rounds)? {
             return Err(Error::unavailable(NEVER_SETTLED));
         }
-        Ok(self.experiment.samples.issue_ratio_of_last_visit(&rounds[0]))
+        Ok(self.issue_ratio())
+    }
+
+    fn issue_ratio(&self) -> Option<f64> {
+        self.experiment.samples.issue_ratio_of_last_visit(self.experiment.watched())
     }
 }

@@ -5,29 +5,36 @@ use std::rc::Rc;
 
 use rstest::rstest;
 
-use super::{LARGE, Scripted, accepted, case, check};
+use super::{LARGE, Scripted, accepted, check};
 use crate::device::Unit;
 use crate::gate::baseline::Figure;
 use crate::gate::experiment::{Experiment, Part, Protocol, Sampler, Starts, Task, Trial};
 use crate::gate::run::Rules;
-use crate::gate::{Run, Verdict, Work};
+use crate::gate::subject::Subject;
+use crate::gate::{Case, Run, Verdict, Work};
 use crate::kernel::Backend;
 use crate::model::Point;
+use crate::model::runtime::Runtime;
+use crate::network::{Network, Setting};
 use crate::timing::Sample;
 use crate::units::Seconds;
 
 /// Another program's samples have no issue ratio of their own. Each case has that of the probes in
-/// the survey, before each start and after it, and that of the baseline.
+/// the survey, before each start and after it, that of the baseline, and how much longer a start takes.
 #[rstest]
-#[case::alone([1.0, 1.0, 1.0], Some(1.0), Verdict::Fail)]
-#[case::once_the_run_has_begun([1.0, 2.0, 2.0], None, Verdict::Inconclusive)]
-#[case::gone_when_it_ends([1.0, 2.0, 1.0], None, Verdict::Inconclusive)]
-#[case::back_when_it_ends([1.0, 1.0, 2.0], None, Verdict::Inconclusive)]
-#[case::all_through_the_run([2.0, 2.0, 2.0], Some(1.0), Verdict::Inconclusive)]
-#[case::its_own_threads([2.0, 2.0, 2.0], Some(2.0), Verdict::Fail)]
+#[case::alone([1.0, 1.0, 1.0], Some(1.0), 1.25, Verdict::Fail)]
+#[case::once_the_run_has_begun([1.0, 2.0, 2.0], None, 1.25, Verdict::Inconclusive)]
+#[case::gone_when_it_ends([1.0, 2.0, 1.0], None, 1.25, Verdict::Inconclusive)]
+#[case::back_when_it_ends([1.0, 1.0, 2.0], None, 1.25, Verdict::Inconclusive)]
+#[case::all_through_the_run([2.0, 2.0, 2.0], Some(1.0), 1.25, Verdict::Inconclusive)]
+#[case::its_own_threads([2.0, 2.0, 2.0], Some(2.0), 1.25, Verdict::Fail)]
+#[case::partly_and_by_no_more([1.0, 1.3, 1.3], None, 1.4, Verdict::Inconclusive)]
+#[case::partly_but_by_more([1.0, 1.3, 1.3], None, 1.6, Verdict::Fail)]
+#[case::mostly([1.0, 1.6, 1.6], None, 3.0, Verdict::Inconclusive)]
 fn a_neighbour_is_told_from_a_slower_runtime(
     #[case] ratios: [f64; 3],
     #[case] reviewed_issue_ratio: Option<f64>,
+    #[case] slowdown: f64,
     #[case] verdict: Verdict,
 ) {
     let [survey, before, after] = ratios;
@@ -44,9 +51,11 @@ fn a_neighbour_is_told_from_a_slower_runtime(
     // The roof allows 1 ms, and it took 2 ms when it was reviewed.
     let (work, point) =
         (Work::new("step", 1, 1_000_000), Point { terms: vec![], position: vec![] });
+    let setting = Setting::new().runtime(Runtime::LlamaCpp);
+    let step = Network::load("smollm2-135m").unwrap().step(&setting).unwrap();
     let job = experiment.add(Task::Host(0));
     experiment.trials.push(Trial {
-        case: case("cpu", LARGE, Some(1)),
+        case: Case::new("cpu", Subject::Step(step.into(), Default::default()), Some(1)),
         job,
         parts: vec![Part { work, calls: 1, unit: Unit::FmaF32, variant: None, point }],
         floor: None,
@@ -55,7 +64,7 @@ fn a_neighbour_is_told_from_a_slower_runtime(
         reviewed_issue_ratio,
         shortest_in_range: Seconds::new(0.0),
     });
-    let time = Seconds::new(2.5e-3);
+    let time = Seconds::new(2e-3 * slowdown);
     let mut start = |_, _| {
         left_after.set(samples_a_visit);
         Ok(Sample { time, clock_hz: None, issue_ratio: None, disturbance: None })
@@ -81,7 +90,8 @@ fn a_baseline_keeps_the_lowest_issue_ratio_of_a_runtime_on_several_threads() {
         own["unshared_issue_ratio"] = ratio.into();
         Run::parse(&run.to_string()).unwrap()
     });
-    let baseline = accepted(&runs);
+    let mut baseline = accepted(&runs);
+    baseline.accept(&runs[..1]).unwrap();
     let reviewed = baseline.find(&runs[0].device).unwrap();
     assert_eq!(reviewed.issue_ratio_of(&runs[0].cases()[0].name), Some(0.73));
 }
