@@ -19,7 +19,7 @@ const FEWEST_UNSHARED: usize = 3;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Share {
     pub of_roof: f64,
-    /// No other hardware thread used its core.
+    /// No other hardware thread used its core, and a runtime's cores were as near as in the baseline.
     pub is_unshared: bool,
     /// For a runtime on cores that were only partly shared: the most that it would have had alone.
     pub at_most_alone: Option<f64>,
@@ -33,6 +33,8 @@ pub(super) struct Evidence {
     /// Of the clean samples.
     pub times_s: Vec<f64>,
     pub shares: Vec<Share>,
+    /// In most starts of a runtime, its cores were further apart than in the baseline.
+    pub was_far_apart: bool,
     /// The bound under the probes' median times.
     pub bound: Option<Seconds>,
     /// The bound under the probes' best times, for the bytes really touched.
@@ -146,6 +148,7 @@ impl Evidence {
             let doubt = match check.standing.median {
                 Some(_) => "its samples scatter across that limit",
                 None if self.shares.is_empty() => "the probes of its roof had no clean sample",
+                None if self.was_far_apart => "the host had moved its threads' cores apart",
                 None => "another thread shared its core",
             };
             (

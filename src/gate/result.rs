@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::BestCores;
 use super::subject::SubjectText;
 use super::{Answer, Case, ImportedCase, Questions, Verdict};
 use crate::device::Unit;
@@ -71,9 +72,9 @@ pub struct CaseResult {
     /// That of the runtime in which it was timed, if any. It is empty where that does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) runtime_build: Option<String>,
-    /// That of the runtime's cores while nothing else shared them.
+    /// Those of a runtime on a CPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) unshared_issue_ratio: Option<f64>,
+    pub(crate) best_cores: Option<BestCores>,
     pub(crate) verdict: Verdict,
     pub(crate) reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,7 +142,7 @@ impl CaseResult {
             faster_unit: None,
             limiting_term: None,
             runtime_build: None,
-            unshared_issue_ratio: None,
+            best_cores: None,
             verdict: Verdict::Skipped,
             reason: None,
             imported: None,

@@ -104,14 +104,16 @@ impl Reviewed {
         }
         let cases = || runs.iter().flat_map(|run| run.cases());
         let (mut unshared, mut shares, mut left_out) = (Seen::new(), Seen::new(), BTreeMap::new());
-        let mut issue_ratios = Seen::new();
         for case in cases().filter(|case| case.is_steady()) {
             let key = case_key(&case.name);
             if !(case.is_reviewable() || (with_misses && case.only_mispredicted)) {
                 left_out.insert(key, case.verdict);
                 continue;
             }
-            case.unshared_issue_ratio.iter().for_each(|ratio| see(&mut issue_ratios, key, *ratio));
+            if let Some(cores) = case.best_cores {
+                let known = self.best_cores.0.entry(key.to_owned()).or_default();
+                *known = known.lowered_by(cores);
+            }
             case.roof_fraction.iter().for_each(|share| see(&mut shares, key, share * 100.0));
             case.unshared_roof_fraction
                 .iter()
@@ -123,11 +125,6 @@ impl Reviewed {
             return Err(Error::input(
                 "no case passed (on a CPU, on one thread), so there is nothing to accept",
             ));
-        }
-        for (key, ratios) in issue_ratios {
-            let known = &mut self.runtime_issue_ratio.0;
-            let least = least_ratio(known.get(&key).copied(), ratios);
-            known.extend(least.map(|ratio| (key, ratio)));
         }
         let mut changes = self.accept_roofs(runs);
         changes.extend(update(&mut self.percent_of_roof.0, &shares, "% of the roof"));
@@ -153,7 +150,7 @@ impl Reviewed {
             }
         }
         let ratios = runs.iter().filter_map(|run| run.unshared_issue_ratio);
-        self.issue_ratio = least_ratio(self.issue_ratio, ratios);
+        self.issue_ratio = least_reading(self.issue_ratio, ratios);
         [
             update(&mut self.bandwidth_gb_s, &bandwidths, " GB/s"),
             update(&mut self.peak_gflop_s, &peaks, " GFLOP/s"),
@@ -186,10 +183,13 @@ impl Reviewed {
     }
 }
 
-/// The least of these issue ratios and the old one. A higher one is that of a run on shared cores.
-fn least_ratio(then: Option<f64>, ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
+/// The least of these readings of a probe and the old one. A higher one is that of a disturbed run.
+pub(super) fn least_reading(
+    then: Option<f64>,
+    readings: impl IntoIterator<Item = f64>,
+) -> Option<f64> {
     let is_news = |now: &f64| then.is_none_or(|then| *now < then * (1.0 - UNCHANGED));
-    let now = ratios.into_iter().reduce(f64::min).filter(is_news);
+    let now = readings.into_iter().reduce(f64::min).filter(is_news);
     now.and_then(|now| Figure::of(&[now])).map(|figure| figure.value).or(then)
 }
 

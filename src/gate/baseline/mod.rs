@@ -1,6 +1,7 @@
 //! Baselines: the reviewed roofs, and shares of them, that a device must not fall from.
 
 mod accept;
+mod cores;
 mod families;
 mod figure;
 mod folder;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use cores::BestCores;
 pub(crate) use families::FamilyDrift;
 pub(super) use families::{FamilyStanding, family_drifts};
 pub(super) use figure::Figure;
@@ -58,10 +60,9 @@ pub(super) struct Reviewed {
     #[serde(default)]
     peak_gflop_s: BTreeMap<String, Figure>,
     percent_of_roof: ExactKeys<BTreeMap<String, Figure>>,
-    /// The issue ratio of each case in a runtime. Its threads may be on cores of another kind than
-    /// the one above, or share cores among themselves.
+    /// Those of each case in a runtime on a CPU.
     #[serde(default, skip_serializing_if = "has_none")]
-    runtime_issue_ratio: ExactKeys<BTreeMap<String, f64>>,
+    best_cores: ExactKeys<BTreeMap<String, BestCores>>,
     /// Those of an import, which has no other figures.
     #[serde(default, skip_serializing_if = "has_none")]
     time_ms: ExactKeys<BTreeMap<String, Figure>>,
@@ -160,9 +161,12 @@ impl Baseline {
             if self.devices[..index].iter().any(|other| other.device == one.device) {
                 return refuse(format!("{} is there twice", one.device));
             }
-            let mut ratios = one.issue_ratio.iter().chain(one.runtime_issue_ratio.0.values());
-            if let Some(ratio) = ratios.find(|ratio| !(ratio.is_finite() && **ratio > 0.0)) {
-                return refuse(format!("an `issue_ratio` must be above zero, not {ratio}"));
+            let cores = one.best_cores.0.values().flat_map(|cores| cores.readings());
+            let mut readings = one.issue_ratio.into_iter().chain(cores);
+            if let Some(value) = readings.find(|value| !(value.is_finite() && *value > 0.0)) {
+                return refuse(format!(
+                    "`issue_ratio` and `launch_ns` must be above zero, not {value}"
+                ));
             }
             let mut misses = one.known_miss_percent.0.iter();
             if let Some((key, error)) =
@@ -184,8 +188,8 @@ impl Reviewed {
         self.percent_of_roof.0.get(case_key(case_name)).copied()
     }
 
-    pub(super) fn issue_ratio_of(&self, case_name: &str) -> Option<f64> {
-        self.runtime_issue_ratio.0.get(case_key(case_name)).copied()
+    pub(super) fn best_cores(&self, case_name: &str) -> BestCores {
+        self.best_cores.0.get(case_key(case_name)).copied().unwrap_or_default()
     }
 
     /// Its reviewed error, as a share.

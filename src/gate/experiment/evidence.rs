@@ -48,24 +48,27 @@ impl<'a> Look<'a> {
         let bound_s = |roofs: &MeasuredRoofs| {
             trial.total_s(|_, part| Some(part.work.bound(roofs, part.unit)?.get()))
         };
-        let unshared = self.unshared.or_as_known(trial.reviewed_issue_ratio);
+        let unshared = self.unshared.or_as_known(trial.reviewed_cores.issue_ratio);
         let by_visit = self.experiment.unshared_roofs(&probes, &visits, unshared);
         let bounds_s =
             BTreeMap::from_iter(by_visit.iter().map(|(visit, roofs)| (*visit, bound_s(roofs))));
         let share = |one: &Observation| {
             let of_roof = bounds_s[&one.visit]? / one.time_s;
+            let is_near = !self.experiment.was_far_apart(trial, one);
             // Our own kernels are near enough to their roofs to lose more than that loop does.
             let slowdown = unshared.slight_slowdown(one).filter(|_| trial.case.is_in_runtime());
             Some(Share {
                 of_roof,
-                is_unshared: unshared.holds_for(one),
-                at_most_alone: slowdown.map(|factor| of_roof * factor),
+                is_unshared: is_near && unshared.holds_for(one),
+                at_most_alone: slowdown.filter(|_| is_near).map(|factor| of_roof * factor),
             })
         };
         let least_s = trial
             .total_s(|_, part| Some(part.work.least_possible(&self.best_roofs, part.unit)?.get()));
         let calibration = trial.variants().flat_map(|variant| variants[variant].jobs());
+        let far = clean.clone().filter(|one| self.experiment.was_far_apart(trial, one)).count();
         Evidence {
+            was_far_apart: 2 * far > clean.clone().count(),
             ratios: trial.variants().next().map(|_| clean.clone().filter_map(ratio).collect()),
             times_s: samples.clean_times_s(trial.job),
             shares: clean.filter_map(share).collect(),

@@ -3,6 +3,7 @@
 //! Our kernels, a network's step and a user's kernel are all trials of one experiment. Only
 //! `protocol` and `sampler` touch the device; the rest are functions of the samples.
 
+mod cores;
 mod evidence;
 mod judgement;
 mod protocol;
@@ -20,7 +21,7 @@ pub(super) use self::recording::Recording;
 pub(super) use self::sampler::{HostJobs, Sampler};
 pub(super) use self::starts::Starts;
 pub(super) use self::variant::Variant;
-use super::baseline::{Figure, Reviewed};
+use super::baseline::{BestCores, Figure, Reviewed};
 use super::{Case, Work};
 use crate::device::{Datasheet, DeviceState, Probe, Unit};
 use crate::kernel::Job;
@@ -64,8 +65,8 @@ pub(super) struct Trial {
     /// Its percentage of the roof in the baseline, and its error there if that is a known miss.
     pub reviewed: Option<Figure>,
     pub known_miss: Option<f64>,
-    /// That of its cores in the baseline, if it runs in a runtime.
-    pub reviewed_issue_ratio: Option<f64>,
+    /// Those in the baseline, if it runs in a runtime.
+    pub reviewed_cores: BestCores,
     pub shortest_in_range: Seconds,
 }
 

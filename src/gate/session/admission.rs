@@ -245,10 +245,11 @@ impl Session<'_> {
             floor,
             reviewed,
             known_miss,
-            reviewed_issue_ratio: self
+            reviewed_cores: self
                 .reviewed
                 .as_ref()
-                .and_then(|one| one.issue_ratio_of(&case.name)),
+                .map(|one| one.best_cores(&case.name))
+                .unwrap_or_default(),
             shortest_in_range,
         };
         self.experiment.trials.push(trial);

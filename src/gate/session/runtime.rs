@@ -101,9 +101,9 @@ impl Session<'_> {
             };
         }
         let mut timed = timed.into_iter();
-        let unshared_issue_ratio = self.experiment.samples.unshared().issue_ratio;
+        let best_cores = self.experiment.best_cores(self.state.threads);
         let with_build = |result| CaseResult {
-            unshared_issue_ratio,
+            best_cores,
             runtime_build: Some(jobs.bench.build.clone().unwrap_or_default()),
             ..result
         };

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use rstest::rstest;
 
-use super::{LARGE, Scripted, accepted, check};
+use super::{LARGE, Scripted, accepted, assert_says, check};
 use crate::device::Unit;
-use crate::gate::baseline::Figure;
+use crate::gate::baseline::{BestCores, Figure};
 use crate::gate::experiment::{Experiment, Part, Protocol, Sampler, Starts, Task, Trial};
 use crate::gate::run::Rules;
 use crate::gate::subject::Subject;
-use crate::gate::{Case, Run, Verdict, Work};
+use crate::gate::{Case, CaseResult, Run, Verdict, Work};
 use crate::kernel::Backend;
 use crate::model::Point;
 use crate::model::runtime::Runtime;
@@ -37,6 +37,25 @@ fn a_neighbour_is_told_from_a_slower_runtime(
     #[case] slowdown: f64,
     #[case] verdict: Verdict,
 ) {
+    let cores = BestCores { issue_ratio: reviewed_issue_ratio, launch_ns: None };
+    assert_eq!(judged(ratios, 1, cores, slowdown).verdict(), verdict);
+}
+
+/// An empty call takes 5,000 ns here.
+#[rstest]
+#[case(4000.0, "25.0% slower than its baseline, at 40.0% of the roof where that has 50.0% (")]
+#[case(1250.0, "but the host had moved its threads' cores apart")]
+fn cores_that_have_moved_apart_fail_no_runtime(#[case] launch_ns: f64, #[case] reason: &str) {
+    let cores = BestCores { issue_ratio: Some(1.0), launch_ns: Some(launch_ns) };
+    assert_says(judged([1.0; 3], 2, cores, 1.25).reason().unwrap(), reason);
+}
+
+fn judged(
+    ratios: [f64; 3],
+    threads: usize,
+    reviewed_cores: BestCores,
+    slowdown: f64,
+) -> CaseResult {
     let [survey, before, after] = ratios;
     let (ratio, left_after) = (Rc::new(Cell::new(survey)), Rc::new(Cell::new(0)));
     let (read, left) = (Rc::clone(&ratio), Rc::clone(&left_after));
@@ -50,18 +69,18 @@ fn a_neighbour_is_told_from_a_slower_runtime(
     let samples_a_visit = Starts::PROBE_ROUNDS * experiment.watched().len();
     // The roof allows 1 ms, and it took 2 ms when it was reviewed.
     let (work, point) =
-        (Work::new("step", 1, 1_000_000), Point { terms: vec![], position: vec![] });
+        (Work::new("step", 1, 1_050_000), Point { terms: vec![], position: vec![] });
     let setting = Setting::new().runtime(Runtime::LlamaCpp);
     let step = Network::load("smollm2-135m").unwrap().step(&setting).unwrap();
     let job = experiment.add(Task::Host(0));
     experiment.trials.push(Trial {
-        case: Case::new("cpu", Subject::Step(step.into(), Default::default()), Some(1)),
+        case: Case::new("cpu", Subject::Step(step.into(), Default::default()), Some(threads)),
         job,
         parts: vec![Part { work, calls: 1, unit: Unit::FmaF32, variant: None, point }],
         floor: None,
         reviewed: Some(Figure { value: 50.0, spread: 0.0 }),
         known_miss: None,
-        reviewed_issue_ratio,
+        reviewed_cores,
         shortest_in_range: Seconds::new(0.0),
     });
     let time = Seconds::new(2e-3 * slowdown);
@@ -78,20 +97,23 @@ fn a_neighbour_is_told_from_a_slower_runtime(
     };
     let judgement =
         Starts { backend, sampler, experiment, report: &mut |_, _| {} }.run(&mut start, rules);
-    assert_eq!(judgement.unwrap().cases[0].verdict(), verdict);
+    let launch_ns = experiment.best_cores(Some(threads)).unwrap().launch_ns;
+    assert_eq!(launch_ns.map(f64::round), (threads > 1).then_some(5000.0));
+    judgement.unwrap().cases.remove(0)
 }
 
 #[test]
-fn a_baseline_keeps_the_lowest_issue_ratio_of_a_runtime_on_several_threads() {
-    let runs = [1.46, 0.73].map(|ratio| {
+fn a_baseline_keeps_the_best_cores_of_a_runtime_on_several_threads() {
+    let runs = [(1.46, 180.0), (0.73, 720.0)].map(|(ratio, launch_ns)| {
         let mut run = serde_json::json!(check(&Scripted::cpu(|_| {}), &[LARGE]));
         let own = &mut run["cases"][0];
         (own["threads"], own["runtime_build"]) = (2.into(), "b1".into());
-        own["unshared_issue_ratio"] = ratio.into();
+        own["best_cores"] = serde_json::json!({ "issue_ratio": ratio, "launch_ns": launch_ns });
         Run::parse(&run.to_string()).unwrap()
     });
     let mut baseline = accepted(&runs);
     baseline.accept(&runs[..1]).unwrap();
     let reviewed = baseline.find(&runs[0].device).unwrap();
-    assert_eq!(reviewed.issue_ratio_of(&runs[0].cases()[0].name), Some(0.73));
+    let best = BestCores { issue_ratio: Some(0.73), launch_ns: Some(180.0) };
+    assert_eq!(reviewed.best_cores(&runs[0].cases()[0].name), best);
 }

@@ -98,7 +98,7 @@ impl Recording {
                 floor: own.floor,
                 reviewed: None,
                 known_miss: None,
-                reviewed_issue_ratio: None,
+                reviewed_cores: Default::default(),
                 shortest_in_range,
             });
         }
