@@ -12,6 +12,8 @@ use crate::units::Seconds;
 const ROOF_MARGIN: f64 = 1.1;
 /// A known miss may grow by this share of the tolerance, since its error has noise too.
 const KNOWN_MISS_MARGIN: f64 = 1.0 / 3.0;
+/// Where a host moves cores between dies, the bandwidth changes by about this share. A larger miss still fails.
+const MOST_ERROR_OF_MOVED_CORES: f64 = 0.5;
 /// The median of fewer is no figure for a baseline.
 const FEWEST_UNSHARED: usize = 3;
 
@@ -35,6 +37,8 @@ pub(super) struct Evidence {
     pub shares: Vec<Share>,
     /// In most starts of a runtime, its cores were further apart than in the baseline.
     pub was_far_apart: bool,
+    /// The host moved its cores together or apart while it and its calibration were timed.
+    pub cores_moved: bool,
     /// The bound under the probes' median times.
     pub bound: Option<Seconds>,
     /// The bound under the probes' best times, for the bytes really touched.
@@ -146,6 +150,9 @@ impl Evidence {
             (Verdict::Fail, Some(failures.join("; ")))
         } else if let Some(check) = with(Verdict::Inconclusive).next() {
             let doubt = match check.standing.median {
+                Some(_) if self.cores_moved && check.assertion == Assertion::Predicted => {
+                    "the host moved its threads' cores during the run"
+                }
                 Some(_) => "its samples scatter across that limit",
                 None if self.shares.is_empty() => "the probes of its roof had no clean sample",
                 None if self.was_far_apart => "the host had moved its threads' cores apart",
@@ -224,9 +231,17 @@ impl Evidence {
         let (least, most) = ((known - margin).min(-tolerance), (known + margin).max(tolerance));
         let recorded =
             self.known_miss.map(|known| format!(", and a known miss of {:+.1}%", known * 100.0));
+        let mut standing = Standing::of(self.ratios.as_ref()?, 1.0 + least, 1.0 + most);
+        // The calibration is then of a mix of two machines, and the case of another mix.
+        if self.cores_moved
+            && standing.verdict == Verdict::Fail
+            && error.abs() <= MOST_ERROR_OF_MOVED_CORES
+        {
+            standing.verdict = Verdict::Inconclusive;
+        }
         Some(Check {
             assertion: Assertion::Predicted,
-            standing: Standing::of(self.ratios.as_ref()?, 1.0 + least, 1.0 + most),
+            standing,
             finding: miss_of_prediction(error, tolerance) + &recorded.unwrap_or_default(),
             likely_cause: match error > 0.0 {
                 true => "the kernel has a cliff at this shape, or the model lacks a cost",

@@ -68,6 +68,10 @@ impl<'a> Look<'a> {
         let calibration = trial.variants().flat_map(|variant| variants[variant].jobs());
         let far = clean.clone().filter(|one| self.experiment.was_far_apart(trial, one)).count();
         Evidence {
+            cores_moved: self.experiment.cores_moved(
+                trial,
+                trial.variants().flat_map(|variant| variants[variant].jobs()).chain([trial.job]),
+            ),
             was_far_apart: 2 * far > clean.clone().count(),
             ratios: trial.variants().next().map(|_| clean.clone().filter_map(ratio).collect()),
             times_s: samples.clean_times_s(trial.job),

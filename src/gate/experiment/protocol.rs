@@ -346,8 +346,9 @@ impl<'a, 'h> Protocol<'a, 'h> {
             BTreeSet::from_iter(trials().flat_map(|trial| self.experiment.probes_of(trial)));
         let variants = BTreeSet::from_iter(trials().flat_map(|trial| trial.variants()));
         let unit = self.experiment.trials[group[0]].parts[0].unit;
-        let mut rounds =
-            vec![Vec::from_iter(trials().map(|trial| trial.job).chain(probes)); rounds];
+        let launch = self.experiment.launch_probe(self.experiment.trials[group[0]].case.threads);
+        let jobs = trials().map(|trial| trial.job).chain(probes).chain(launch);
+        let mut rounds = vec![Vec::from_iter(jobs); rounds];
         let taken = |job| self.experiment.samples.all(job).len();
         for variant in &variants {
             let least = self.experiment.shape_jobs(*variant).map(taken).min().unwrap_or(0);
