@@ -137,7 +137,8 @@ fn time_family(backend: &mut dyn Backend, entries: &[&Entry]) -> Result<Vec<Row>
         Target::Rate { unit, .. } => entries.iter().any(|entry| entry.1.unit == unit),
         Target::Launch => false,
     };
-    let mut experiment = Experiment::new(backend.probes().into_iter().filter(is_needed).collect());
+    let mut experiment =
+        Experiment::new(backend.probes().into_iter().filter(is_needed).collect(), None);
     let add = |(workload, kernel, peers, naive): &&Entry| {
         let mut add = |kernel: &Kernel| {
             experiment.add(Task::Backend(Job::Kernel(kernel.clone(), (*workload).clone()).into()))

@@ -12,8 +12,6 @@ use crate::units::Seconds;
 const ROOF_MARGIN: f64 = 1.1;
 /// A known miss may grow by this share of the tolerance, since its error has noise too.
 const KNOWN_MISS_MARGIN: f64 = 1.0 / 3.0;
-/// Where a host moves cores between dies, the bandwidth changes by about this share. A larger miss still fails.
-const MOST_ERROR_OF_MOVED_CORES: f64 = 0.5;
 /// The median of fewer is no figure for a baseline.
 const FEWEST_UNSHARED: usize = 3;
 
@@ -23,6 +21,8 @@ pub(super) struct Share {
     pub of_roof: f64,
     /// No other hardware thread used its core, and a runtime's cores were as near as in the baseline.
     pub is_unshared: bool,
+    /// A runtime's cores were much further apart than that.
+    pub was_far_apart: bool,
     /// For a runtime on cores that were only partly shared: the most that it would have had alone.
     pub at_most_alone: Option<f64>,
 }
@@ -35,10 +35,6 @@ pub(super) struct Evidence {
     /// Of the clean samples.
     pub times_s: Vec<f64>,
     pub shares: Vec<Share>,
-    /// In most starts of a runtime, its cores were further apart than in the baseline.
-    pub was_far_apart: bool,
-    /// The host moved its cores together or apart while it and its calibration were timed.
-    pub cores_moved: bool,
     /// The bound under the probes' median times.
     pub bound: Option<Seconds>,
     /// The bound under the probes' best times, for the bytes really touched.
@@ -150,12 +146,11 @@ impl Evidence {
             (Verdict::Fail, Some(failures.join("; ")))
         } else if let Some(check) = with(Verdict::Inconclusive).next() {
             let doubt = match check.standing.median {
-                Some(_) if self.cores_moved && check.assertion == Assertion::Predicted => {
-                    "the host moved its threads' cores during the run"
-                }
                 Some(_) => "its samples scatter across that limit",
                 None if self.shares.is_empty() => "the probes of its roof had no clean sample",
-                None if self.was_far_apart => "the host had moved its threads' cores apart",
+                None if self.was_mostly_far_apart() => {
+                    "the host had moved its threads' cores apart"
+                }
                 None => "another thread shared its core",
             };
             (
@@ -204,6 +199,10 @@ impl Evidence {
         }
     }
 
+    fn was_mostly_far_apart(&self) -> bool {
+        2 * self.shares.iter().filter(|one| one.was_far_apart).count() > self.shares.len()
+    }
+
     fn error(&self) -> Option<f64> {
         median(self.ratios.iter().flatten().copied()).map(|ratio| ratio - 1.0)
     }
@@ -231,17 +230,9 @@ impl Evidence {
         let (least, most) = ((known - margin).min(-tolerance), (known + margin).max(tolerance));
         let recorded =
             self.known_miss.map(|known| format!(", and a known miss of {:+.1}%", known * 100.0));
-        let mut standing = Standing::of(self.ratios.as_ref()?, 1.0 + least, 1.0 + most);
-        // The calibration is then of a mix of two machines, and the case of another mix.
-        if self.cores_moved
-            && standing.verdict == Verdict::Fail
-            && error.abs() <= MOST_ERROR_OF_MOVED_CORES
-        {
-            standing.verdict = Verdict::Inconclusive;
-        }
         Some(Check {
             assertion: Assertion::Predicted,
-            standing,
+            standing: Standing::of(self.ratios.as_ref()?, 1.0 + least, 1.0 + most),
             finding: miss_of_prediction(error, tolerance) + &recorded.unwrap_or_default(),
             likely_cause: match error > 0.0 {
                 true => "the kernel has a cliff at this shape, or the model lacks a cost",

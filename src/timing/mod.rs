@@ -3,6 +3,7 @@
 mod drift;
 mod lock;
 mod optimised;
+mod placement;
 mod sample;
 mod samples;
 mod screen;
@@ -12,6 +13,7 @@ mod statistics;
 pub(crate) use drift::Drift;
 pub(crate) use lock::MachineLock;
 pub(crate) use optimised::require_optimised_build;
+pub(crate) use placement::{Placement, Placements};
 pub(crate) use sample::{Disturbance, Sample};
 pub(crate) use samples::{Observation, Samples, Unshared};
 pub(crate) use screen::screen;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::statistics::{median, quantile};
-use super::{Disturbance, Sample};
+use super::{Disturbance, Placements, Sample};
 
 /// The lowest issue ratios are those of a core that was not shared, but for a stray reading.
 const UNSHARED_QUANTILE: f64 = 0.002;
@@ -29,6 +29,8 @@ pub(crate) struct Observation {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Samples {
     jobs: Vec<Vec<Observation>>,
+    /// The job of the empty call, if that is made on several threads.
+    pub launch: Option<usize>,
     visits: u32,
     rounds: u32,
 }
@@ -62,6 +64,10 @@ impl Unshared {
 }
 
 impl Samples {
+    pub(crate) fn new(launch: Option<usize>) -> Self {
+        Self { launch, ..Self::default() }
+    }
+
     /// Each round has its screened samples, with the index of the job that each is of.
     pub(crate) fn add_visit(&mut self, rounds: Vec<Vec<(usize, Sample)>>) {
         for samples in rounds {
@@ -122,6 +128,10 @@ impl Samples {
     /// The shortest time, clean or not: whatever disturbed it, the device was that fast.
     pub(crate) fn best_s(&self, job: usize) -> Option<f64> {
         self.all(job).iter().map(|one| one.time_s).min_by(f64::total_cmp)
+    }
+
+    pub(crate) fn placements(&self) -> Placements {
+        Placements::new(self.launch.into_iter().flat_map(|job| self.clean(job)))
     }
 
     /// By the lowest issue ratios of this run.

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::variant::Fit;
+use super::variant::{Fit, Fits};
 use super::{Experiment, Trial};
 use crate::device::{MeasuredRoofs, Unit};
 use crate::gate::evidence::{Evidence, Share};
 use crate::network::{Step, StepOperator};
-use crate::timing::{Observation, Unshared};
+use crate::timing::{Observation, Placement, Placements, Unshared};
 use crate::units::Seconds;
 
 /// One look at the samples so far. What trials have in common is worked out once.
 pub(super) struct Look<'a> {
     experiment: &'a Experiment,
-    fits: BTreeMap<usize, Option<Fit>>,
+    placements: Placements,
+    fits: BTreeMap<usize, Fits>,
     best_roofs: MeasuredRoofs,
     unshared: Unshared,
 }
@@ -21,25 +22,28 @@ pub(super) struct Look<'a> {
 impl<'a> Look<'a> {
     pub(super) fn new(experiment: &'a Experiment) -> Self {
         let (best_roofs, unshared) = (experiment.best_roofs(), experiment.unshared());
-        Self { experiment, fits: BTreeMap::new(), best_roofs, unshared }
+        let placements = experiment.samples.placements();
+        Self { experiment, placements, fits: BTreeMap::new(), best_roofs, unshared }
     }
 
     pub(super) fn evidence(&mut self, trial: &Trial) -> Evidence {
         let Experiment { samples, variants, .. } = self.experiment;
         for variant in trial.variants() {
-            self.fits.entry(variant).or_insert_with(|| variants[variant].fit(samples));
+            self.fits.entry(variant).or_insert_with(|| variants[variant].fits(samples));
         }
-        let fit_of = |variant: Option<usize>| self.fits[&variant?].as_ref();
-        let fits = Vec::from_iter(trial.parts.iter().map(|part| fit_of(part.variant)));
-        let usual_s = |(part, fit): (&super::Part, &Option<&Fit>)| {
-            Some((*fit)?.model.time(&part.point).get())
-        };
-        let usual_s = Vec::from_iter(trial.parts.iter().zip(&fits).map(usual_s));
+        let all_fits = Vec::from_iter(trial.parts.iter().map(|part| self.fits.get(&part.variant?)));
+        let fits = Vec::from_iter(all_fits.iter().map(|own| (*own)?.main()));
+        let mut usual_s = BTreeMap::<(usize, Placement), f64>::new();
         let ratio = |one: &Observation| {
-            Some(
-                one.time_s
-                    / trial.total_s(|at, _| Some(usual_s[at]? * fits[at]?.factor_at(one)?))?,
-            )
+            let placement = self.placements.of(one);
+            let predicted_s = trial.total_s(|at, part| {
+                let fit = all_fits[at]?.of(placement)?;
+                let usual_s = usual_s
+                    .entry((at, placement))
+                    .or_insert_with(|| fit.model.time(&part.point).get());
+                Some(*usual_s * fit.factor_at(one)?)
+            });
+            Some(one.time_s / predicted_s?)
         };
 
         let (clean, probes) = (samples.clean(trial.job), self.experiment.probes_of(trial));
@@ -54,25 +58,20 @@ impl<'a> Look<'a> {
             BTreeMap::from_iter(by_visit.iter().map(|(visit, roofs)| (*visit, bound_s(roofs))));
         let share = |one: &Observation| {
             let of_roof = bounds_s[&one.visit]? / one.time_s;
-            let is_near = !self.experiment.was_far_apart(trial, one);
+            let was_far_apart = trial.reviewed_cores.were_nearer_than(one, &self.placements);
             // Our own kernels are near enough to their roofs to lose more than that loop does.
             let slowdown = unshared.slight_slowdown(one).filter(|_| trial.case.is_in_runtime());
             Some(Share {
                 of_roof,
-                is_unshared: is_near && unshared.holds_for(one),
-                at_most_alone: slowdown.filter(|_| is_near).map(|factor| of_roof * factor),
+                is_unshared: !was_far_apart && unshared.holds_for(one),
+                was_far_apart,
+                at_most_alone: slowdown.filter(|_| !was_far_apart).map(|factor| of_roof * factor),
             })
         };
         let least_s = trial
             .total_s(|_, part| Some(part.work.least_possible(&self.best_roofs, part.unit)?.get()));
         let calibration = trial.variants().flat_map(|variant| variants[variant].jobs());
-        let far = clean.clone().filter(|one| self.experiment.was_far_apart(trial, one)).count();
         Evidence {
-            cores_moved: self.experiment.cores_moved(
-                trial,
-                trial.variants().flat_map(|variant| variants[variant].jobs()).chain([trial.job]),
-            ),
-            was_far_apart: 2 * far > clean.clone().count(),
             ratios: trial.variants().next().map(|_| clean.clone().filter_map(ratio).collect()),
             times_s: samples.clean_times_s(trial.job),
             shares: clean.filter_map(share).collect(),

@@ -3,7 +3,6 @@
 //! Our kernels, a network's step and a user's kernel are all trials of one experiment. Only
 //! `protocol` and `sampler` touch the device; the rest are functions of the samples.
 
-mod cores;
 mod evidence;
 mod judgement;
 mod protocol;
@@ -23,7 +22,7 @@ pub(super) use self::starts::Starts;
 pub(super) use self::variant::Variant;
 use super::baseline::{BestCores, Figure, Reviewed};
 use super::{Case, Work};
-use crate::device::{Datasheet, DeviceState, Probe, Unit};
+use crate::device::{Datasheet, DeviceState, Probe, Target, Unit};
 use crate::kernel::Job;
 use crate::model::Point;
 use crate::timing::Samples;
@@ -81,9 +80,18 @@ pub(super) struct Part {
 }
 
 impl Experiment {
-    pub(super) fn new(probes: Vec<Probe>) -> Self {
+    pub(super) fn new(probes: Vec<Probe>, threads: Option<usize>) -> Self {
         let tasks = probes.iter().map(|probe| Task::Backend(Job::Probe(*probe).into())).collect();
-        Self { tasks, probes, ..Self::default() }
+        let launch = probes.iter().position(|probe| probe.target == Target::Launch);
+        let samples = Samples::new(launch.filter(|_| threads > Some(1)));
+        Self { tasks, probes, samples, ..Self::default() }
+    }
+
+    /// Those of this run, on a device that has an issue ratio.
+    pub(super) fn best_cores(&self) -> Option<BestCores> {
+        let issue_ratio = Some(self.samples.unshared().issue_ratio?);
+        let launch_ns = self.samples.placements().least_launch_s().map(|time_s| time_s * 1e9);
+        Some(BestCores { issue_ratio, launch_ns })
     }
 
     /// Returns its job.

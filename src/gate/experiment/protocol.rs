@@ -346,8 +346,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
             BTreeSet::from_iter(trials().flat_map(|trial| self.experiment.probes_of(trial)));
         let variants = BTreeSet::from_iter(trials().flat_map(|trial| trial.variants()));
         let unit = self.experiment.trials[group[0]].parts[0].unit;
-        let launch = self.experiment.launch_probe(self.experiment.trials[group[0]].case.threads);
-        let jobs = trials().map(|trial| trial.job).chain(probes).chain(launch);
+        let jobs = trials().map(|trial| trial.job).chain(probes);
         let mut rounds = vec![Vec::from_iter(jobs); rounds];
         let taken = |job| self.experiment.samples.all(job).len();
         for variant in &variants {

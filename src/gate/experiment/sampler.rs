@@ -70,6 +70,11 @@ impl Sampler {
     ) -> Result<bool> {
         // A GPU cannot tell when it is shared, so a bandwidth probe keeps watch.
         let sentinel = Some(experiment.memory_probe()?).filter(|_| self.is_gpu);
+        // Each round has an empty call, which shows where the host has put the threads' cores.
+        let launch = experiment.samples.launch;
+        let with_launch =
+            |own: &Vec<usize>| [own, launch.filter(|job| !own.contains(job)).as_slice()].concat();
+        let rounds = Vec::from_iter(rounds.iter().map(with_launch));
         let jobs = BTreeSet::from_iter(rounds.concat().into_iter().chain(sentinel).chain([pacer]));
         let backend_job = |job: &usize| match &experiment.tasks[*job] {
             Task::Backend(own) => Some((*job, Job::clone(own))),

@@ -139,9 +139,7 @@ impl Starts<'_> {
         let Some(trial) = self.experiment.trials.iter().find(|trial| trial.job == job) else {
             return Ok(None);
         };
-        let launch = self.experiment.launch_probe(trial.case.threads);
-        let rounds =
-            vec![[self.experiment.watched(), launch.as_slice()].concat(); Self::PROBE_ROUNDS];
+        let rounds = vec![self.experiment.watched().to_vec(); Self::PROBE_ROUNDS];
         let pacer = self.experiment.rate_probe(trial.parts[0].unit)?;
         if !self.sampler.visit(self.backend, None, self.experiment, pacer, &rounds)? {
             return Err(Error::unavailable(NEVER_SETTLED));

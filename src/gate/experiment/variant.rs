@@ -1,12 +1,15 @@
 //! A kernel variant's calibration: its shapes, and the fit to their samples.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::{Experiment, Task};
 use crate::kernel::{Job, Kernel};
 use crate::model::runtime::PhaseCosts;
 use crate::model::{CALIBRATION_SCATTER, CostModel, Design, Parameters, Point, Prices, Regression};
 use crate::op::Workload;
 use crate::profile::CalibratedKernel;
-use crate::timing::{Drift, Observation, Samples};
+use crate::timing::{Drift, Observation, Placement, Samples};
 use crate::units::Seconds;
 
 pub(in crate::gate) struct Variant {
@@ -26,7 +29,7 @@ pub(in crate::gate) struct Shape {
     pub point: Point,
 }
 
-/// One fit to all rounds, and what each round adds to it.
+/// One fit to all rounds of a placement, and what each round adds to it.
 pub(super) struct Fit {
     pub model: CostModel,
     /// A profile's model follows no drift.
@@ -40,6 +43,29 @@ impl Fit {
     pub(super) fn factor_at(&self, one: &Observation) -> Option<f64> {
         self.drift.as_ref().map_or(Some(1.0), |drift| drift.factor_at(one))
     }
+}
+
+/// The fit of each placement of the cores that has one, that with the most samples first.
+pub(super) struct Fits(Vec<(Placement, Fit)>);
+
+impl Fits {
+    pub(super) fn main(&self) -> Option<&Fit> {
+        self.0.first().map(|(_, fit)| fit)
+    }
+
+    /// A profile's serves them all.
+    pub(super) fn of(&self, placement: Placement) -> Option<&Fit> {
+        let serves = |(own, fit): &&(Placement, Fit)| *own == placement || fit.drift.is_none();
+        self.0.iter().find(serves).map(|(_, fit)| fit)
+    }
+}
+
+/// What the samples of one placement say of the shapes.
+struct Timing {
+    placement: Placement,
+    drift: Drift,
+    /// Each timed shape's index, with its usual time.
+    times: Vec<(usize, Seconds)>,
 }
 
 impl Variant {
@@ -60,28 +86,44 @@ impl Variant {
     pub(in crate::gate) fn is_well_sampled(&self, samples: &Samples) -> bool {
         const FEWEST_A_SHAPE: usize = 3;
         let clean: usize = self.jobs().map(|job| samples.clean(job).count()).sum();
-        clean >= FEWEST_A_SHAPE * self.shapes.len() && self.times(samples).is_some()
+        clean >= FEWEST_A_SHAPE * self.shapes.len() && self.timings(samples).next().is_some()
     }
 
     pub(in crate::gate) fn jobs(&self) -> impl Iterator<Item = usize> {
         self.shapes.iter().map(|shape| shape.job)
     }
 
-    /// The drift, and each timed shape's index with its usual time. `None` unless three in four were timed.
-    fn times(&self, samples: &Samples) -> Option<(Drift, Vec<(usize, Seconds)>)> {
-        let drift = Drift::of(&Vec::from_iter(self.jobs().map(|job| samples.clean(job).collect())));
-        let usual = drift.usual_times_s.iter().enumerate();
-        let times = Vec::from_iter(
-            usual.filter_map(|(index, time_s)| Some((index, Seconds::new((*time_s)?)))),
-        );
-        (!times.is_empty() && 4 * times.len() >= 3 * self.shapes.len()).then_some((drift, times))
+    /// Of each placement in which three shapes in four were timed, that with the most samples first.
+    fn timings(&self, samples: &Samples) -> impl Iterator<Item = Timing> {
+        let (placements, count) = (samples.placements(), self.shapes.len());
+        let mut sorted = BTreeMap::<Placement, Vec<Vec<&Observation>>>::new();
+        for (index, job) in self.jobs().enumerate() {
+            for one in samples.clean(job) {
+                sorted.entry(placements.of(one)).or_insert_with(|| vec![Vec::new(); count])[index]
+                    .push(one);
+            }
+        }
+        let mut sorted = Vec::from_iter(sorted);
+        sorted.sort_by_key(|(_, shapes)| Reverse(shapes.iter().flatten().count()));
+        sorted.into_iter().filter_map(move |(placement, shapes)| {
+            let drift = Drift::of(&shapes);
+            let usual = drift.usual_times_s.iter().enumerate();
+            let times = Vec::from_iter(
+                usual.filter_map(|(index, time_s)| Some((index, Seconds::new((*time_s)?)))),
+            );
+            (4 * times.len() >= 3 * count).then_some(Timing { placement, drift, times })
+        })
     }
 
-    pub(super) fn fit(&self, samples: &Samples) -> Option<Fit> {
+    pub(super) fn fits(&self, samples: &Samples) -> Fits {
         if let Some(model) = &self.stored {
-            return Some(Fit { model: model.clone(), drift: None, left_out_errors: Vec::new() });
+            let fit = Fit { model: model.clone(), drift: None, left_out_errors: Vec::new() };
+            return Fits(vec![(Placement::Usual, fit)]);
         }
-        let (drift, times) = self.times(samples)?;
+        Fits(self.timings(samples).map(|one| (one.placement, self.fit(one))).collect())
+    }
+
+    fn fit(&self, Timing { drift, times, .. }: Timing) -> Fit {
         let rows =
             Vec::from_iter(times.iter().map(|(index, time)| (&self.shapes[*index].point, *time)));
         let start = Parameters::at_roofs(&rows[0].0.terms, &self.prices);
@@ -90,27 +132,33 @@ impl Variant {
         for ((index, _), error) in times.iter().zip(regression.left_out_errors(&rows)) {
             left_out_errors[*index] = error;
         }
-        Some(Fit { model: regression.model, drift: Some(drift), left_out_errors })
+        Fit { model: regression.model, drift: Some(drift), left_out_errors }
     }
 
-    /// The same fit, as the profile of a runtime keeps it.
+    /// The main fit, as the profile of a runtime keeps it.
     pub(in crate::gate) fn phase_costs(
         &self,
         samples: &Samples,
         range: [f64; 2],
     ) -> Option<PhaseCosts> {
         Some(PhaseCosts::new(
-            &self.fit(samples)?.model.parameters,
+            &self.fits(samples).main()?.model.parameters,
             &self.shapes.first()?.point.terms,
             range,
         ))
     }
 
-    /// The same fit, as a run or a profile keeps it.
+    /// The main fit, as a run or a profile keeps it.
     pub(in crate::gate) fn calibrated(&self, samples: &Samples) -> Option<CalibratedKernel> {
         let timed =
             |(index, time): (usize, Seconds)| Some((self.shapes[index].workload.as_ref()?, time));
-        let times = self.times(samples)?.1.into_iter().map(timed).collect::<Option<Vec<_>>>()?;
+        let times = self
+            .timings(samples)
+            .next()?
+            .times
+            .into_iter()
+            .map(timed)
+            .collect::<Option<Vec<_>>>()?;
         Some(CalibratedKernel::fit(self.kernel.as_ref()?, &times, &self.prices))
     }
 }
@@ -153,7 +201,8 @@ impl Experiment {
     /// Adds shapes where the variant predicts its own badly. No trial has a say in it.
     pub(super) fn refine_calibration(&mut self, index: usize) {
         let variant = &mut self.variants[index];
-        if let Some((fit, design)) = variant.fit(&self.samples).zip(variant.design.as_mut()) {
+        let fits = variant.fits(&self.samples);
+        if let Some((fit, design)) = fits.main().zip(variant.design.as_mut()) {
             let shapes = design.more_shapes(&fit.model.parameters, &fit.left_out_errors);
             self.add_shapes(index, shapes);
         }

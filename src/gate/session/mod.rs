@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
         let kernels = self.backend.compile(families, workloads, &mut progress)?;
         self.findings.self_tests = self.backend.self_test()?;
         self.backend.size_pools()?;
-        self.experiment = Experiment::new(self.backend.probes());
+        self.experiment = Experiment::new(self.backend.probes(), self.state.threads);
         self.experiment.reviewed = self.reviewed.clone().filter(|_| is_steady(self.state.threads));
         self.experiment.datasheet = self.datasheet.clone().map(|own| (own, self.state.clone()));
         Ok(kernels)

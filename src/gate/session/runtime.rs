@@ -101,7 +101,7 @@ impl Session<'_> {
             };
         }
         let mut timed = timed.into_iter();
-        let best_cores = self.experiment.best_cores(self.state.threads);
+        let best_cores = self.experiment.best_cores();
         let with_build = |result| CaseResult {
             best_cores,
             runtime_build: Some(jobs.bench.build.clone().unwrap_or_default()),

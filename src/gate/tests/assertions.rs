@@ -135,28 +135,3 @@ fn an_emulated_device_is_verified_and_gives_no_time_and_no_verdict() {
     device.wrong_on = Some(LARGE.parse().unwrap());
     assert_eq!(check(&device, &[LARGE]).outcome(), Outcome::Failed);
 }
-
-/// An empty call, which is the shortest probe, takes `far` times as long once the run is under way.
-#[rstest]
-#[case::held_still(1.0, 1.25, Verdict::Fail)]
-#[case::moved(4.0, 1.25, Verdict::Inconclusive)]
-#[case::moved_and_far_off(4.0, 1.6, Verdict::Fail)]
-#[case::moved_and_predicted(4.0, 1.0, Verdict::Pass)]
-fn cores_that_move_leave_a_small_miss_in_doubt(
-    #[case] far: f64,
-    #[case] slowdown: f64,
-    #[case] verdict: Verdict,
-) {
-    let samples = std::cell::Cell::new(0);
-    let mut device = Scripted::cpu(move |moment| {
-        if moment.is(LARGE) {
-            samples.set(samples.get() + 1);
-            moment.slowdown = slowdown;
-        } else if moment.workload.is_none() && moment.length_s < 0.9e-3 && samples.get() > 12 {
-            moment.slowdown = far;
-        }
-    });
-    device.state.threads = Some(2);
-    let case = check_large(&device);
-    assert_eq!(case.verdict(), verdict, "{:?}", case.reason());
-}

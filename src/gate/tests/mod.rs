@@ -9,6 +9,7 @@ mod health;
 mod measuring;
 mod outcomes;
 mod own;
+mod placements;
 mod record;
 mod scripted;
 mod simulated;

@@ -24,6 +24,7 @@ pub(super) struct Moment<'a> {
     /// `None` for a probe or a step.
     pub workload: Option<&'a Workload>,
     pub is_step: bool,
+    pub is_empty_call: bool,
     pub random: &'a mut fastrand::Rng,
     /// What the nominal time is multiplied by.
     pub slowdown: f64,
@@ -178,6 +179,7 @@ impl Backend for Scripted {
                 length_s: nominal_s(job) * f64::from(request.calls),
                 workload,
                 is_step: matches!(job, Job::Step(_)),
+                is_empty_call: matches!(job, Job::Probe(Probe { target: Target::Launch, .. })),
                 random: &mut self.random,
                 slowdown: 1.0,
                 clock_hz: None,

@@ -63,7 +63,8 @@ fn judged(
         let is_after = left.replace(usize::saturating_sub(left.get(), 1)) > 0;
         moment.issue_ratio = Some(if is_after { after } else { read.get() });
     });
-    let (sampler, experiment) = (&mut Sampler::new(false), &mut Experiment::new(backend.probes()));
+    let (sampler, experiment) =
+        (&mut Sampler::new(false), &mut Experiment::new(backend.probes(), Some(threads)));
     assert!(Protocol::new(backend, None, sampler, experiment).survey().unwrap());
     ratio.set(before);
     let samples_a_visit = Starts::PROBE_ROUNDS * experiment.watched().len();
@@ -97,7 +98,7 @@ fn judged(
     };
     let judgement =
         Starts { backend, sampler, experiment, report: &mut |_, _| {} }.run(&mut start, rules);
-    let launch_ns = experiment.best_cores(Some(threads)).unwrap().launch_ns;
+    let launch_ns = experiment.best_cores().unwrap().launch_ns;
     assert_eq!(launch_ns.map(f64::round), (threads > 1).then_some(5000.0));
     judgement.unwrap().cases.remove(0)
 }

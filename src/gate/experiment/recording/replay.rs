@@ -41,7 +41,8 @@ fn recordings() -> Vec<Recording> {
 impl Recording {
     /// With the times of the calibration shapes, and those of the cases, multiplied by these factors.
     fn replayed(&self, shapes_by: f64, cases_by: f64) -> Experiment {
-        let mut experiment = Experiment::new(self.probes.iter().map(|(probe, _)| *probe).collect());
+        let probes = self.probes.iter().map(|(probe, _)| *probe).collect();
+        let mut experiment = Experiment::new(probes, self.device.threads);
         let fill = |experiment: &mut Experiment, job, rows: &[Row], by: f64| {
             for &(visit, round, time_ns, issue, disturbance) in rows {
                 let (time_s, issue_ratio) =
