@@ -37,25 +37,45 @@ impl Drift {
         let usual_sharing = median(shapes.iter().flatten().copied().map(sharing)).unwrap_or(0.0);
         let mut drift =
             Self { usual_sharing, sharing_slope: sharing_slope(shapes), ..Self::default() };
+        // Shapes that were timed in one visit alone would take its drift for their own time, and the
+        // polish would stay there. So it starts from the visits' factors, as the other shapes show them.
+        let spans = |own: &&Vec<&Observation>| own.iter().any(|one| one.visit != own[0].visit);
+        let visits = drift.polish(
+            &Vec::from_iter(shapes.iter().filter(spans)),
+            |one| one.visit,
+            BTreeMap::new(),
+        );
+        let of_round = |one: &&Observation| Some((one.round, *visits.get(&one.visit)?));
+        let start = shapes.iter().flatten().filter_map(of_round).collect();
+        drift.rounds = drift.polish(&Vec::from_iter(shapes), |one| one.round, start);
+        let usual = |own: &Vec<&Observation>| midmean(own.iter().map(|one| drift.steady_log(one)));
+        Self { usual_times_s: shapes.iter().map(|own| usual(own).map(f64::exp)).collect(), ..drift }
+    }
+
+    /// Improves `logs`, the logarithm of the factor of each group of samples.
+    fn polish(
+        &self,
+        shapes: &[&Vec<&Observation>],
+        group: fn(&Observation) -> u32,
+        mut logs: BTreeMap<u32, f64>,
+    ) -> BTreeMap<u32, f64> {
+        let unshared_log = |one: &Observation| one.time_s.ln() - self.sharing_log(one);
         for _ in 0..POLISHES {
+            let steady_log =
+                |one: &&Observation| unshared_log(one) - logs.get(&group(one)).unwrap_or(&0.0);
             let mut misses = BTreeMap::<u32, Vec<f64>>::new();
             for own in shapes {
-                let Some(usual) = median(own.iter().map(|one| drift.steady_log(one))) else {
-                    continue;
-                };
-                for one in own {
-                    let miss = one.time_s.ln() - drift.sharing_log(one) - usual;
-                    misses.entry(one.round).or_default().push(miss);
+                let Some(usual) = median(own.iter().map(steady_log)) else { continue };
+                for one in *own {
+                    misses.entry(group(one)).or_default().push(unshared_log(one) - usual);
                 }
             }
             misses.retain(|_, misses| misses.len() >= FEWEST_IN_ROUND);
-            let rounds = misses.into_iter().filter_map(|(round, all)| Some((round, midmean(all)?)));
-            drift.rounds = rounds.collect();
-            let centre = median(drift.rounds.values().copied()).unwrap_or(0.0);
-            drift.rounds.values_mut().for_each(|log| *log -= centre);
+            logs = misses.into_iter().filter_map(|(key, all)| Some((key, midmean(all)?))).collect();
+            let centre = median(logs.values().copied()).unwrap_or(0.0);
+            logs.values_mut().for_each(|log| *log -= centre);
         }
-        let usual = |own: &Vec<&Observation>| midmean(own.iter().map(|one| drift.steady_log(one)));
-        Self { usual_times_s: shapes.iter().map(|own| usual(own).map(f64::exp)).collect(), ..drift }
+        logs
     }
 
     /// How many times its usual time a shape takes where this sample was taken, if that is known.
@@ -129,5 +149,22 @@ mod tests {
                 );
             }
         }
+    }
+
+    /// Every shape takes a second. The last visit is half as slow again, and most of its shapes are new.
+    #[test]
+    fn a_slow_visit_is_not_taken_for_the_time_of_shapes_that_no_other_has() {
+        let sample = |round: u32| {
+            let (visit, time_s) = (round / 6, if round < 18 { 1.0 } else { 1.5 });
+            Observation { visit, round, time_s, issue_ratio: None, disturbance: None }
+        };
+        let old = (0..6).map(|shape| Vec::from_iter((shape..24).step_by(6).map(sample)));
+        let old = Vec::from_iter(old.flat_map(|own| [own.clone(), own]));
+        let samples = [old, vec![Vec::from_iter((18..24).map(sample)); 12]].concat();
+        let drift = Drift::of(&Vec::from_iter(samples.iter().map(Vec::from_iter)));
+        for usual_s in &drift.usual_times_s {
+            assert_relative_eq!(usual_s.unwrap(), 1.0, max_relative = 1e-9);
+        }
+        assert_relative_eq!(drift.factor_at(&sample(20)).unwrap(), 1.5, max_relative = 1e-9);
     }
 }

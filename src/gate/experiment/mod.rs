@@ -6,6 +6,7 @@
 mod evidence;
 mod judgement;
 mod protocol;
+mod quota;
 mod recording;
 mod roofs;
 mod sampler;

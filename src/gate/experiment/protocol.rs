@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::Look;
 use super::judgement::Judgement;
+use super::quota::{Quota, ROUNDS};
 use super::{Experiment, HostJobs, Sampler};
 use crate::device::Unit;
 use crate::error::{Error, ErrorKind, Result};
@@ -24,14 +25,10 @@ pub(in crate::gate) const NEVER_SETTLED: &str = "the device's speed never settle
 /// Of every probe, before the trials and again after them.
 const SURVEY_ROUNDS: usize = 8;
 /// Before the first look. A GPU must warm up again for each pass, and is seldom shared.
-const ROUNDS: usize = 30;
 const CPU_PASSES: usize = 5;
 const GPU_PASSES: usize = 3;
-/// Calibration adds shapes before each of the last so many passes.
+/// Calibration adds shapes before so many passes, from the middle one on.
 const REFINEMENTS: usize = 2;
-const SAMPLES_A_SHAPE: usize = 6;
-/// Enough for the round's drift factor.
-const FEWEST_SHAPES_A_ROUND: usize = 4;
 /// A long trial gets the rounds that fill this time, down to half as many, since a long sample
 /// averages much noise by itself.
 const TRIAL_S: f64 = 0.5;
@@ -103,7 +100,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
         unit: Unit,
     ) -> Result<bool> {
         for pass in 0..self.passes {
-            if pass + REFINEMENTS >= self.passes {
+            if self.refines_before(pass) {
                 variants.iter().for_each(|variant| self.experiment.refine_calibration(*variant));
             }
             let mut rounds = vec![Vec::new(); ROUNDS / self.passes];
@@ -152,7 +149,11 @@ impl<'a, 'h> Protocol<'a, 'h> {
             rounds = (2 * rounds).min(MOST_ROUNDS_A_VISIT);
             for group in self.groups(due.iter().copied()) {
                 if self.sampler.busy_s - start_s < LONGEST_EXTRA_S {
-                    self.visit_group(&group, self.rounds_for(&group, rounds, TRIAL_S), None)?;
+                    self.visit_group(
+                        &group,
+                        self.rounds_for(&group, rounds, TRIAL_S),
+                        Quota::Steady,
+                    )?;
                 }
             }
             if are_roofs_open {
@@ -219,7 +220,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
         let count = self.experiment.trials.len();
         let (mut visited, mut reported) = (0, 0);
         for pass in 0..self.passes {
-            if pass + REFINEMENTS >= self.passes {
+            if self.refines_before(pass) {
                 (0..self.experiment.variants.len())
                     .for_each(|one| self.experiment.refine_calibration(one));
             }
@@ -232,7 +233,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
                 let most = ROUNDS / self.passes;
                 let rounds =
                     self.rounds_for(&group, most, TRIAL_S / self.passes as f64).max(most / 2);
-                match self.visit_group(&group, rounds, Some(self.quota(pass))) {
+                match self.visit_group(&group, rounds, self.quota(pass)) {
                     Err(error) if self.host_jobs.is_none() => return Err(error.context(name)),
                     other => other?,
                 }
@@ -266,7 +267,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
             for group in groups {
                 let rounds =
                     self.rounds_for(&group, UNSHARED_SAMPLES, TRIAL_S / self.passes as f64);
-                self.visit_group(&group, rounds, Some(0))?;
+                self.visit_group(&group, rounds, Quota::Least)?;
             }
         }
         Ok(())
@@ -294,9 +295,12 @@ impl<'a, 'h> Protocol<'a, 'h> {
         if is_unknown_step { 1 } else { ((time_s / longest_s) as usize).clamp(1, most) }
     }
 
-    /// The samples that each calibration shape is to have after this pass.
-    fn quota(&self, pass: usize) -> usize {
-        (SAMPLES_A_SHAPE * (pass + 1)).div_ceil(self.passes)
+    fn refines_before(&self, pass: usize) -> bool {
+        (self.passes / 2..self.passes / 2 + REFINEMENTS).contains(&pass)
+    }
+
+    fn quota(&self, pass: usize) -> Quota {
+        Quota::Pass { index: pass, of: self.passes }
     }
 
     fn is_refused(&self, trial: usize) -> bool {
@@ -305,7 +309,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
 
     /// Where the group's memory cannot be had, its trials are tried one by one, and then without their
     /// largest calibration shapes.
-    fn visit_group(&mut self, group: &[usize], rounds: usize, quota: Option<usize>) -> Result<()> {
+    fn visit_group(&mut self, group: &[usize], rounds: usize, quota: Quota) -> Result<()> {
         let oversized = self.experiment.oversized.clone();
         loop {
             let Err(error) = self.visit_together(group, rounds, quota) else { return Ok(()) };
@@ -334,13 +338,7 @@ impl<'a, 'h> Protocol<'a, 'h> {
         }
     }
 
-    /// Without a quota, the shapes go on being sampled at the rate of the first passes.
-    fn visit_together(
-        &mut self,
-        group: &[usize],
-        rounds: usize,
-        quota: Option<usize>,
-    ) -> Result<()> {
+    fn visit_together(&mut self, group: &[usize], rounds: usize, quota: Quota) -> Result<()> {
         let trials = || group.iter().map(|trial| &self.experiment.trials[*trial]);
         let probes =
             BTreeSet::from_iter(trials().flat_map(|trial| self.experiment.probes_of(trial)));
@@ -348,33 +346,15 @@ impl<'a, 'h> Protocol<'a, 'h> {
         let unit = self.experiment.trials[group[0]].parts[0].unit;
         let jobs = trials().map(|trial| trial.job).chain(probes);
         let mut rounds = vec![Vec::from_iter(jobs); rounds];
-        let taken = |job| self.experiment.samples.all(job).len();
-        for variant in &variants {
-            let least = self.experiment.shape_jobs(*variant).map(taken).min().unwrap_or(0);
-            let quota = quota.unwrap_or(least + rounds.len() * SAMPLES_A_SHAPE / ROUNDS);
-            self.add_calibration(&mut rounds, &BTreeSet::from([*variant]), quota);
-        }
+        self.add_calibration(&mut rounds, &variants, quota);
         self.visit(unit, &rounds).map(drop)
     }
 
-    /// Deals each variant's shapes out over the rounds, those with the fewest samples first.
-    fn add_calibration(&self, rounds: &mut [Vec<usize>], variants: &BTreeSet<usize>, quota: usize) {
+    fn add_calibration(&self, rounds: &mut [Vec<usize>], variants: &BTreeSet<usize>, quota: Quota) {
+        let with_taken = |job| (job, self.experiment.samples.all(job).len());
         for variant in variants {
-            let jobs = self.experiment.shape_jobs(*variant);
-            let mut shapes =
-                Vec::from_iter(jobs.map(|job| (self.experiment.samples.all(job).len(), job)));
-            let lacking: usize = shapes.iter().map(|(taken, _)| quota.saturating_sub(*taken)).sum();
-            let each = lacking.div_ceil(rounds.len()).max(FEWEST_SHAPES_A_ROUND);
-            // So that no shapes always share their rounds, which would tie their times to the drift.
-            let mut random = fastrand::Rng::with_seed(self.sampler.busy_s.to_bits());
-            for round in &mut *rounds {
-                random.shuffle(&mut shapes);
-                shapes.sort_by_key(|(taken, _)| *taken);
-                for (taken, job) in shapes.iter_mut().take(each) {
-                    *taken += 1;
-                    round.push(*job);
-                }
-            }
+            let shapes = self.experiment.shape_jobs(*variant).map(with_taken).collect();
+            quota.deal(shapes, rounds, self.sampler.busy_s.to_bits());
         }
     }
 
