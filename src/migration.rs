@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 /// Of the schedules in a profile or a run. Raise it when a schedule's cost terms change, and add a step
 /// to [`kernels`] when its keys do.
-pub(crate) const SCHEDULE_REVISION: u32 = 4;
+pub(crate) const SCHEDULE_REVISION: u32 = 5;
 
 /// The keys of schedules and the names of terms, as revision 1 had them and as they are.
 const RENAMED: [(&str, &str); 4] = [

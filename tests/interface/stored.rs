@@ -320,7 +320,7 @@ fn the_present_forms_are_written_as_they_were_read() {
     let folder = TempDir::new().unwrap();
     let (profile, baseline) = (folder.path().join("p.yaml"), folder.path().join("b.yaml"));
     Profile::load(stored("profile-revision-3.yaml")).unwrap().save(&profile).unwrap();
-    let present = text_of("profile-revision-3.yaml").replace("revision: 3", "revision: 4");
+    let present = text_of("profile-revision-3.yaml").replace("revision: 3", "revision: 5");
     assert_eq!(fs::read_to_string(profile).unwrap(), present);
     Baseline::load(stored("baseline-spread.yaml")).unwrap().save(&baseline).unwrap();
     assert_eq!(fs::read_to_string(baseline).unwrap(), text_of("baseline-spread.yaml"));

@@ -27,7 +27,7 @@ use crate::timing::Sample;
 use crate::units::Bytes;
 
 /// Raised whenever a kernel's speed changes, so that older profiles are refused.
-const KERNEL_VERSION: u32 = 8;
+const KERNEL_VERSION: u32 = 9;
 
 /// A pool is this many times the caches. With less than 3, a part of it stays cached.
 const COLD_CACHE_MULTIPLE: usize = 4;

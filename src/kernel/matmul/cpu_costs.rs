@@ -66,6 +66,9 @@ struct Part {
     panels: f64,
     /// Padded to whole tiles.
     padded_cols: f64,
+    /// Of all its pairs, the rows and the panels of the output that another thread has a part of.
+    shared_rows: f64,
+    shared_panels: f64,
 }
 
 impl CpuMatmul {
@@ -75,7 +78,10 @@ impl CpuMatmul {
     pub(crate) fn grid(&self, shape: &Matmul) -> Grid {
         /// Roughly the multiply-adds that take as long as moving an element to or from memory.
         const MOVE_COST: f64 = 10.0;
-        const JOIN_OUTPUTS: f64 = 100.0;
+        /// In outputs, the waits for another core where two threads' parts of a row or of a panel meet.
+        /// Between two dies of a Zen 5 they took 80 to 300 ns and about 400 ns, and far less on one.
+        const ROW_JOIN: f64 = 1000.0;
+        const PANEL_JOIN: f64 = 2000.0;
         let k = shape.k as f64;
         let threads = usize::from(self.threads.get());
         let most_row_parts =
@@ -88,9 +94,8 @@ impl CpuMatmul {
             let part = self.part(shape, *grid);
             // Threads that read the same weights may wait on each other's misses.
             let weights = part.passes * part.cols * k * if grid.rows > 1 { 1.3 } else { 1.0 };
-            // Where they share a row of the output, the lines near the joins move between them.
-            let joins = if grid.cols > 1 { JOIN_OUTPUTS } else { 0.0 };
-            let outputs = part.rows * ((part.cols + part.padded_cols) / 2.0 + joins);
+            let joins = ROW_JOIN * part.shared_rows + PANEL_JOIN * part.shared_panels;
+            let outputs = part.rows * (part.cols + part.padded_cols) / 2.0 + joins;
             part.rows * part.padded_cols * k
                 + MOVE_COST * (weights + 2.0 * (part.rows * k + outputs))
         };
@@ -115,6 +120,8 @@ impl CpuMatmul {
             cols: vectors as f64 * lanes as f64,
             panels,
             padded_cols: panels * (tile_vectors * lanes) as f64,
+            shared_rows: f64::from(grid.cols > 1) * pairs * rows as f64,
+            shared_panels: f64::from(grid.rows > 1) * pairs * panels,
         }
     }
 
@@ -197,9 +204,12 @@ impl CpuMatmul {
             let restarted = (part.pairs - 1.0) * (part.cols * col_bytes).min(STARTING_BYTES);
             terms.extend([
                 Term::serial("shared_activations", Basis::ELEMENT, is_cut * activations),
-                Term::serial("shared_rows", Basis::LOOP, is_cut * part.rows),
+                Term::serial("shared_rows", Basis::LOOP, part.shared_rows),
                 Term::serial("restarted_bytes", Basis::L2_BYTE, is_cut * restarted),
             ]);
+            if self.path != MatmulPath::FewRows {
+                terms.push(Term::serial("shared_panels", Basis::MISS, part.shared_panels));
+            }
         }
         if self.path == MatmulPath::Skinny {
             // Tiles share out the prefetching of the next block, in a way of its own for each count.
@@ -280,6 +290,7 @@ mod tests {
     #[case::wide(Matmul::gemm(16, 4096, 4096), [1, 1, 4])]
     #[case::tall(Matmul::gemm(4096, 64, 512), [1, 4, 1])]
     #[case::batched(Matmul { batch: 12, ..Matmul::gemm(128, 128, 64) }, [4, 1, 1])]
+    #[case::unevenly_batched(Matmul { batch: 23, ..Matmul::gemm(128, 640, 37) }, [4, 1, 1])]
     fn threads_cut_where_they_repeat_least(#[case] shape: Matmul, #[case] parts: [usize; 3]) {
         let Grid { pairs, rows, cols } = blocked(4).grid(&shape);
         assert_eq!([pairs, rows, cols], parts);
