@@ -267,7 +267,7 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
                     }
                     row = row.wrapping_add(next_row);
                 }
-                for (pixel, sum) in accumulators.into_iter().enumerate() {
+                for (pixel, &sum) in accumulators.iter().enumerate() {
                     isa.store_f32::<false>(to.add(pixel * accumulators_bytes + 4 * first), sum);
                 }
                 filters = filters.add(filter_bytes);

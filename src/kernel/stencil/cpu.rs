@@ -293,7 +293,7 @@ impl<I: Isa, E: Element> Program<I, E> {
                     }
                 }
             }
-            for (vector, sum) in accumulators.into_iter().enumerate() {
+            for (vector, &sum) in accumulators.iter().enumerate() {
                 isa.store_f32::<false>(run.to.add(4 * (first + vector * I::LANES)), sum);
             }
         }

@@ -121,7 +121,7 @@ impl<I: Isa, E: Element, O: RowOperator> Rows<I, E, O> {
         let factors = statistics.map(|row| (row.centre as f32, O::scale(row)));
         let (run, output) = (self.row(operands, thread, first), operands.output);
         for line in lines {
-            for (row, (centre, scale)) in factors.into_iter().enumerate() {
+            for (row, &(centre, scale)) in factors.iter().enumerate() {
                 on_line();
                 let run = Run { x: run.x.wrapping_add(row * row_bytes), ..run };
                 for index in
