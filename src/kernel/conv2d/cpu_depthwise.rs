@@ -249,6 +249,15 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
                 let mut weights = filters.add((1 + line.first_tap) * Self::VECTOR_BYTES);
                 let mut row = line.top.wrapping_add(first * E::BYTES);
                 for _ in 0..line.rows {
+                    // The lines seldom fit in the first level, and a tile takes too little of each for
+                    // the processor to foresee the next channels. Its left edge was the last tile's right.
+                    if (first * E::BYTES).is_multiple_of(LINE_BYTES) {
+                        let next =
+                            row.wrapping_add(left.wrapping_add((cols - 1) * next_col + LINE_BYTES));
+                        for pixel in 0..TILE_PIXELS {
+                            isa.prefetch_near(next.wrapping_add(pixel * next_pixel));
+                        }
+                    }
                     let mut col = left;
                     for _ in 0..cols {
                         let weight = isa.load_f32(weights);

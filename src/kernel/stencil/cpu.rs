@@ -81,8 +81,15 @@ impl Stencil {
             // SAFETY: that was just checked.
             unsafe { to.add(len).write(tap) };
         });
-        // SAFETY: a list is never shorter than this.
-        unsafe { to.write(Tap { offset: len, weight: 0.0 }) };
+        // SAFETY: a list is never shorter than this, and those taps have been written.
+        unsafe {
+            to.write(Tap { offset: len, weight: 0.0 });
+            // Taken in their order, lines have a stride, which the processor follows down the image.
+            // On Zen 5 that made a window of 3 x 3 up to a fifth slower.
+            if axis == 0 {
+                (1..len).step_by(2).for_each(|tap| to.add(tap).swap(to.add(tap + 1)));
+            }
+        }
     }
 }
 
