@@ -19,7 +19,7 @@ use crate::kernel::cpu::costs::{CACHE_LINE_BYTES, LARGE_BYTES, element_bytes, sh
 use crate::kernel::cpu::element::{Element, with_element};
 use crate::kernel::cpu::staging::{STAGING_BYTES, Staging};
 use crate::kernel::cpu::{CpuKernel, PREFETCH_BYTES};
-use crate::model::{Basis, Costs, Term};
+use crate::model::{Basis, Costs, Role, Term};
 use crate::op::{Concat, Shape, Workload};
 
 /// The output is written once so much has collected: little enough that loads and stores still overlap.
@@ -79,7 +79,9 @@ impl Costs for CpuConcat {
         vec![
             Term::launch(),
             Term::streamed("bytes", bytes),
-            Term::compute("lines", Basis::ELEMENT, bytes / CACHE_LINE_BYTES as f64),
+            // Loads that straddle lines keep fewer misses in flight.
+            Term::new("ragged_bytes", Role::Memory, Basis::L2_BYTE, bytes * f64::from(is_ragged)),
+            Term::compute("lines", Basis::STEP, bytes / CACHE_LINE_BYTES as f64),
             Term::compute("runs", Basis::STEP, runs),
             // Their lines are put together from several stores.
             Term::compute("ragged_runs", Basis::STEP, runs * f64::from(is_ragged)),
@@ -148,8 +150,10 @@ impl<I: Isa, E: Element> CpuProgram for Program<I, E> {
             // SAFETY: these elements of the output are this thread's, and each vector starts within its part.
             move || unsafe {
                 let (mut read, mut fetched, all) = (0, 0, own.len() * E::BYTES);
+                // Past its last tile, the prefetching would cost a small call more than its own bytes do.
+                let end = all.next_multiple_of(tile_rows * cols * E::BYTES).min(all + lead);
                 while read < all {
-                    while fetched < read + lead {
+                    while fetched < end.min(read + lead) {
                         let (line, bytes) = ahead.take(LINE_BYTES);
                         isa.prefetch(line);
                         fetched += bytes;
