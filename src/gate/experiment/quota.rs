@@ -33,9 +33,13 @@ impl Quota {
         let mut due = Vec::from_iter(
             shapes.iter().map(|(_, taken)| self.due(*taken, least, count).min(count)),
         );
+        // New shapes must meet the old ones, or the visit's drift could not be told from their times.
+        if due.iter().any(|own| *own > 0) {
+            due.iter_mut().for_each(|own| *own = (*own).max(1));
+        }
         for _ in due.iter().sum()..FEWEST_SHAPES_A_ROUND * count {
             let open = (0..shapes.len()).filter(|shape| due[*shape] < count);
-            let Some(shape) = open.min_by_key(|shape| shapes[*shape].1 + due[*shape]) else {
+            let Some(shape) = open.min_by_key(|shape| (due[*shape], shapes[*shape].1)) else {
                 break;
             };
             due[shape] += 1;
@@ -83,10 +87,20 @@ mod tests {
     }
 
     #[test]
+    fn shapes_that_are_ahead_are_still_timed_beside_new_ones() {
+        let shapes = Vec::from_iter((0..24).map(|job| (job, if job < 12 { 6 } else { 0 })));
+        let mut rounds = vec![Vec::new(); 6];
+        Quota::Pass { index: 3, of: 5 }.deal(shapes, &mut rounds, 1);
+        let samples = |job| rounds.iter().filter(|own| own.contains(&job)).count();
+        assert_eq!(Vec::from_iter((0..24).map(samples)), [[1; 12], [3; 12]].concat());
+    }
+
+    #[test]
     fn every_round_has_shapes_for_its_drift_and_the_least_sampled_serve() {
-        let mut rounds = vec![Vec::new(); 3];
-        Quota::Least.deal(Vec::from_iter((0..9).map(|job| (job, 9 * (job / 4)))), &mut rounds, 1);
-        rounds.iter_mut().for_each(|own| own.sort());
-        assert_eq!(rounds, [[0, 1, 2, 3]; 3]);
+        let mut rounds = vec![Vec::new(); 2];
+        Quota::Least.deal(Vec::from_iter((0..20).map(|job| (job, job))), &mut rounds, 1);
+        let mut dealt = rounds.concat();
+        dealt.sort();
+        assert_eq!((rounds[0].len(), dealt), (4, Vec::from_iter(0..8)));
     }
 }
