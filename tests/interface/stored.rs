@@ -300,10 +300,12 @@ fn a_list_of_layers_has_its_counts() {
 }
 
 /// Its schedule has the present keys, and only its cost terms have changed.
-#[test]
-fn a_pool_without_a_later_cost_term_is_predicted_from_its_times() {
-    let profile = Profile::load(stored("profile-pool.yaml")).unwrap();
-    let errors = shapes_of("profile-pool.yaml")
+#[rstest]
+fn a_kernel_without_a_later_cost_term_is_predicted_from_its_times(
+    #[values("profile-pool.yaml", "profile-two-threads.yaml")] name: &str,
+) {
+    let profile = Profile::load(stored(name)).unwrap();
+    let errors = shapes_of(name)
         .into_iter()
         .map(|(text, measured_s)| (predicted_s(&profile, &text).unwrap() / measured_s - 1.0).abs());
     let errors = Vec::from_iter(errors);
@@ -314,14 +316,17 @@ fn a_pool_without_a_later_cost_term_is_predicted_from_its_times() {
 /// The records' Rust types may change, but not what they write.
 #[test]
 fn the_present_forms_are_written_as_they_were_read() {
-    let run = Run::load(stored("run-questions.json")).unwrap();
-    let written: serde_json::Value = serde_json::from_str(&text_of("run-questions.json")).unwrap();
-    assert_eq!(serde_json::to_value(run).unwrap(), written);
+    for name in ["run-questions.json", "run-runtime.json"] {
+        let written: serde_json::Value = serde_json::from_str(&text_of(name)).unwrap();
+        assert_eq!(serde_json::to_value(Run::load(stored(name)).unwrap()).unwrap(), written);
+    }
     let folder = TempDir::new().unwrap();
     let (profile, baseline) = (folder.path().join("p.yaml"), folder.path().join("b.yaml"));
     Profile::load(stored("profile-revision-3.yaml")).unwrap().save(&profile).unwrap();
     let present = text_of("profile-revision-3.yaml").replace("revision: 3", "revision: 5");
     assert_eq!(fs::read_to_string(profile).unwrap(), present);
-    Baseline::load(stored("baseline-spread.yaml")).unwrap().save(&baseline).unwrap();
-    assert_eq!(fs::read_to_string(baseline).unwrap(), text_of("baseline-spread.yaml"));
+    for name in ["baseline-spread.yaml", "baseline-runtime.yaml"] {
+        Baseline::load(stored(name)).unwrap().save(&baseline).unwrap();
+        assert_eq!(fs::read_to_string(&baseline).unwrap(), text_of(name));
+    }
 }
