@@ -35,7 +35,10 @@ impl Placements {
         launches.for_each(|one| by_visit.entry(one.visit).or_default().push(one.time_s));
         let medians = by_visit.into_iter().filter_map(|(visit, all)| Some((visit, median(all)?)));
         let launches_s = BTreeMap::from_iter(medians);
-        Self { usual_s: median(launches_s.values().copied()), launches_s }
+        // One that was seen, since the mean of the middle two may lie between two placements.
+        let mut sorted_s = Vec::from_iter(launches_s.values().copied());
+        sorted_s.sort_by(f64::total_cmp);
+        Self { usual_s: sorted_s.get(sorted_s.len() / 2).copied(), launches_s }
     }
 
     pub(crate) fn of(&self, one: &Observation) -> Placement {

@@ -29,6 +29,8 @@ const CPU_PASSES: usize = 5;
 const GPU_PASSES: usize = 3;
 /// Calibration adds shapes before so many passes, from the middle one on.
 const REFINEMENTS: usize = 2;
+/// A calibration alone gets up to so many more, where the host has spread its samples over placements.
+const MOST_EXTRA_PASSES: usize = 5;
 /// A long trial gets the rounds that fill this time, down to half as many, since a long sample
 /// averages much noise by itself.
 const TRIAL_S: f64 = 0.5;
@@ -99,7 +101,12 @@ impl<'a, 'h> Protocol<'a, 'h> {
         variants: &BTreeSet<usize>,
         unit: Unit,
     ) -> Result<bool> {
-        for pass in 0..self.passes {
+        for pass in 0..self.passes + MOST_EXTRA_PASSES {
+            let Experiment { variants: all, samples, .. } = &*self.experiment;
+            if pass >= self.passes && variants.iter().all(|one| all[*one].is_well_sampled(samples))
+            {
+                break;
+            }
             if self.refines_before(pass) {
                 variants.iter().for_each(|variant| self.experiment.refine_calibration(*variant));
             }
@@ -300,7 +307,11 @@ impl<'a, 'h> Protocol<'a, 'h> {
     }
 
     fn quota(&self, pass: usize) -> Quota {
-        Quota::Pass { index: pass, of: self.passes }
+        if pass < self.passes {
+            Quota::Pass { index: pass, of: self.passes }
+        } else {
+            Quota::Steady
+        }
     }
 
     fn is_refused(&self, trial: usize) -> bool {

@@ -21,6 +21,9 @@ pub(in crate::gate) struct Variant {
     pub design: Option<Design>,
     /// A profile's, in the place of any calibration.
     pub stored: Option<CostModel>,
+    /// One fit serves all placements of the cores. A runtime's starts are too long to tell theirs, and
+    /// too few to divide.
+    pub pools_placements: bool,
 }
 
 pub(in crate::gate) struct Shape {
@@ -45,24 +48,25 @@ impl Fit {
     }
 }
 
-/// The fit of each placement of the cores that has one, that with the most samples first.
-pub(super) struct Fits(Vec<(Placement, Fit)>);
+/// The fit of each placement of the cores that has one, that with the most samples first. One of no
+/// placement serves them all.
+pub(super) struct Fits(Vec<(Option<Placement>, Fit)>);
 
 impl Fits {
     pub(super) fn main(&self) -> Option<&Fit> {
         self.0.first().map(|(_, fit)| fit)
     }
 
-    /// A profile's serves them all.
     pub(super) fn of(&self, placement: Placement) -> Option<&Fit> {
-        let serves = |(own, fit): &&(Placement, Fit)| *own == placement || fit.drift.is_none();
+        let serves = |(own, _): &&(Option<Placement>, Fit)| own.is_none_or(|own| own == placement);
         self.0.iter().find(serves).map(|(_, fit)| fit)
     }
 }
 
 /// What the samples of one placement say of the shapes.
 struct Timing {
-    placement: Placement,
+    placement: Option<Placement>,
+    samples: usize,
     drift: Drift,
     /// Each timed shape's index, with its usual time.
     times: Vec<(usize, Seconds)>,
@@ -70,7 +74,14 @@ struct Timing {
 
 impl Variant {
     pub(in crate::gate) fn new(kernel: Option<Kernel>, prices: Prices) -> Self {
-        Self { kernel, prices, shapes: Vec::new(), design: None, stored: None }
+        Self {
+            kernel,
+            prices,
+            shapes: Vec::new(),
+            design: None,
+            stored: None,
+            pools_placements: false,
+        }
     }
 
     pub(in crate::gate) fn add_shape(
@@ -82,11 +93,12 @@ impl Variant {
         self.shapes.push(Shape { job, workload, point });
     }
 
-    /// Whether its shapes have, on average, enough clean samples for a profile to rest on.
+    /// Whether its shapes have, on average, enough clean samples in one placement for a profile to rest on.
     pub(in crate::gate) fn is_well_sampled(&self, samples: &Samples) -> bool {
         const FEWEST_A_SHAPE: usize = 3;
-        let clean: usize = self.jobs().map(|job| samples.clean(job).count()).sum();
-        clean >= FEWEST_A_SHAPE * self.shapes.len() && self.timings(samples).next().is_some()
+        self.timings(samples)
+            .next()
+            .is_some_and(|main| main.samples >= FEWEST_A_SHAPE * self.shapes.len())
     }
 
     pub(in crate::gate) fn jobs(&self) -> impl Iterator<Item = usize> {
@@ -96,11 +108,11 @@ impl Variant {
     /// Of each placement in which three shapes in four were timed, that with the most samples first.
     fn timings(&self, samples: &Samples) -> impl Iterator<Item = Timing> {
         let (placements, count) = (samples.placements(), self.shapes.len());
-        let mut sorted = BTreeMap::<Placement, Vec<Vec<&Observation>>>::new();
+        let mut sorted = BTreeMap::<Option<Placement>, Vec<Vec<&Observation>>>::new();
         for (index, job) in self.jobs().enumerate() {
             for one in samples.clean(job) {
-                sorted.entry(placements.of(one)).or_insert_with(|| vec![Vec::new(); count])[index]
-                    .push(one);
+                let placement = (!self.pools_placements).then(|| placements.of(one));
+                sorted.entry(placement).or_insert_with(|| vec![Vec::new(); count])[index].push(one);
             }
         }
         let mut sorted = Vec::from_iter(sorted);
@@ -111,14 +123,15 @@ impl Variant {
             let times = Vec::from_iter(
                 usual.filter_map(|(index, time_s)| Some((index, Seconds::new((*time_s)?)))),
             );
-            (4 * times.len() >= 3 * count).then_some(Timing { placement, drift, times })
+            let samples = shapes.iter().flatten().count();
+            (4 * times.len() >= 3 * count).then_some(Timing { placement, samples, drift, times })
         })
     }
 
     pub(super) fn fits(&self, samples: &Samples) -> Fits {
         if let Some(model) = &self.stored {
             let fit = Fit { model: model.clone(), drift: None, left_out_errors: Vec::new() };
-            return Fits(vec![(Placement::Usual, fit)]);
+            return Fits(vec![(None, fit)]);
         }
         Fits(self.timings(samples).map(|one| (one.placement, self.fit(one))).collect())
     }

@@ -268,7 +268,8 @@ impl Session<'_> {
     fn add_calibration(&mut self, kind: &Kind, jobs: &mut Jobs) -> Result<()> {
         let (formats, cold) =
             (Vec::from_iter(kind.formats.iter().copied()), self.experiment.cold_bytes());
-        let mut variant = Variant::new(None, self.prices(Unit::FmaF32)?);
+        let mut variant =
+            Variant { pools_placements: true, ..Variant::new(None, self.prices(Unit::FmaF32)?) };
         for step in calibration_steps(jobs.bench.scratch(), kind.phase, &formats, kind.flags, cold)?
         {
             let point = kind.point(&step.demand(), self.state.threads);
