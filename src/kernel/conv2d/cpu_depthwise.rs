@@ -257,6 +257,13 @@ impl<I: Isa, E: Element> Depthwise<I, E> {
                         for pixel in 0..TILE_PIXELS {
                             isa.prefetch_near(next.wrapping_add(pixel * next_pixel));
                         }
+                        // With a stride, the column before lies on other pixels.
+                        if width.stride > 1 && cols > 1 {
+                            for pixel in 0..TILE_PIXELS {
+                                let at = next.wrapping_add(pixel * next_pixel);
+                                isa.prefetch_near(at.wrapping_sub(next_col));
+                            }
+                        }
                     }
                     let mut col = left;
                     for _ in 0..cols {
