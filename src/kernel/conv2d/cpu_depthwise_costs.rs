@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Caches;
 use crate::kernel::cpu::costs::{LARGE_BYTES, element_bytes};
-use crate::model::{Basis, Costs, Term};
+use crate::model::{Basis, Costs, Role, Term};
 use crate::op::{Axis, Conv2d, Shape, Workload};
 
 const MOST_NARROW_CHANNELS: u64 = 160;
@@ -76,17 +76,19 @@ impl Costs for CpuDepthwise {
             // A load then straddles two lines.
             Term::compute("unaligned_taps", Basis::STEP, line_taps * tiles * f64::from(is_ragged)),
             Term::compute("tile_past_l1", Basis::L2_BYTE, past_l1(tile_bytes + scratch_bytes)),
-            Term::compute("lines_past_l1", Basis::L2_BYTE, past_l1(in_use_bytes)),
+            // These misses and the image's share the first level's buffers, so their times add.
+            Term::new("lines_past_l1", Role::Memory, Basis::L2_BYTE, past_l1(in_use_bytes)),
             Term::serial(
                 "lines_past_l2",
                 Basis::L3_BYTE,
                 loaded_bytes * self.caches.past_l2(in_use_bytes),
             ),
-            Term::serial("tiles", Basis::LOOP, lines * tiles),
-            Term::serial("tile_vectors", Basis::STEP, lines * tiles * vectors),
+            // The next lines arrive meanwhile. Were these serial, they could stand in for the image's bytes.
+            Term::compute("tiles", Basis::LOOP, lines * tiles),
+            Term::compute("tile_vectors", Basis::STEP, lines * tiles * vectors),
             // Channels that end within a vector are stored pixel by pixel.
-            Term::serial("ragged_pixels", Basis::STEP, f64::from(is_ragged) * pixels),
-            Term::serial("ragged_vectors", Basis::STEP, f64::from(is_ragged) * pixels * vectors),
+            Term::compute("ragged_pixels", Basis::STEP, f64::from(is_ragged) * pixels),
+            Term::compute("ragged_vectors", Basis::STEP, f64::from(is_ragged) * pixels * vectors),
             // The lines under the first outputs arrive before any arithmetic.
             Term::serial("starting_bytes", Basis::L3_BYTE, in_use_bytes.min(bytes)),
             Term::serial("weights", Basis::STEP, vectors * taps),

@@ -123,8 +123,8 @@ impl Costs for CpuStencil {
                 Basis::L3_BYTE,
                 (streamed + reread_bytes) * self.caches.past_l2(line_bytes + starting),
             ),
-            Term::serial("vectors", Basis::ELEMENT, vectors),
-            Term::serial("lines", Basis::LOOP, lines),
+            Term::compute("vectors", Basis::ELEMENT, vectors),
+            Term::compute("lines", Basis::LOOP, lines),
             Term::serial("columns", Basis::LOOP, pixels.min(across.outputs as f64)),
             // The lines under the first outputs arrive before any arithmetic.
             Term::serial("starting_bytes", Basis::L3_BYTE, starting),
