@@ -106,8 +106,9 @@ impl Evidence {
         let counted = self.ratios.as_ref().unwrap_or(&self.times_s);
         let Some(time) = Estimate::of(counted).and(Estimate::of(&self.times_s)) else {
             let rounds = if counted.len() == 1 { "round was" } else { "rounds were" };
-            let reason =
-                format!("only {} {rounds} clean; {}", counted.len(), remedy(self.disturbance));
+            let lack = if counted.len() < self.times_s.len() { " and calibrated" } else { "" };
+            let (count, remedy) = (counted.len(), remedy(self.disturbance));
+            let reason = format!("only {count} {rounds} clean{lack}; {remedy}");
             let open = |is_asked| if is_asked { Answer::Undecided } else { Answer::NotAsked };
             let (prediction, drift) = (open(self.ratios.is_some()), open(self.reviewed.is_some()));
             return Ruling {

@@ -88,6 +88,15 @@ fn disturbed_samples_give_no_verdict_and_a_remedy(
     assert_says(&run.cases()[0], remedy);
 }
 
+#[test]
+fn clean_rounds_without_a_calibration_are_not_called_disturbed() {
+    let device = Scripted::cpu(|moment| {
+        let is_calibration = moment.workload.is_some() && !moment.is(LARGE);
+        moment.disturbance = is_calibration.then_some(Disturbance::Preempted);
+    });
+    assert_says(check_large(&device), "inconclusive: only 0 rounds were clean and calibrated");
+}
+
 #[rstest]
 #[case(8, Verdict::Pass)]
 #[case(7, Verdict::Inconclusive)]
