@@ -14,6 +14,9 @@ use crate::model::{
 use crate::op::Workload;
 use crate::units::Seconds;
 
+/// As a share of a shape's time. A smaller change is no reason to calibrate again.
+const MOST_CHANGE_OF_FIT: f64 = 0.02;
+
 /// What was measured in one state. A CPU has one for each thread count.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,7 +68,7 @@ impl Calibration {
 
     /// Fits anew each kernel whose stored costs are not for this version's terms.
     pub(crate) fn refit_changed_terms(&mut self) {
-        for kernel in self.kernels.iter_mut().filter(|one| one.validate().is_err()) {
+        for kernel in self.kernels.iter_mut().filter(|one| !one.has_present_terms()) {
             if let Some(refitted) = kernel.refitted(&self.roofs) {
                 *kernel = refitted;
             }
@@ -133,6 +136,14 @@ impl CalibratedKernel {
             shapes: (0..times.len()).map(shape).collect(),
             is_refitted: false,
         }
+    }
+
+    /// A term may keep its name, and change its amount or its role. The stored fit then no longer follows.
+    fn has_present_terms(&self) -> bool {
+        let follows = |shape: &CalibrationShape| {
+            (self.predict(&shape.workload) / shape.fitted_s - 1.0).abs() < MOST_CHANGE_OF_FIT
+        };
+        self.validate().is_ok() && self.shapes.iter().all(follows)
     }
 
     /// With this version's terms fitted to the times that it holds. Where a term has kept its name,

@@ -176,16 +176,22 @@ fn an_old_profile_keeps_every_kernel_and_survives_being_saved(#[case] name: &str
     assert_eq!(Profile::load(path).unwrap(), profile);
 }
 
-#[test]
-fn a_kernel_whose_terms_have_changed_is_named_for_calibration() {
-    let profile = Profile::load(stored("profile-cpu.yaml")).unwrap();
-    let softmax = profile.estimate(&workload("softmax:rows=4096,cols=64"), None).unwrap();
-    assert!(softmax.predicted().is_some());
-    let warnings = Vec::from_iter(softmax.warnings()).join("\n");
-    assert!(
-        warnings.contains("softmax in f32") && warnings.contains("rooftest calibrate"),
-        "{warnings}"
-    );
+#[rstest]
+#[case("profile-cpu.yaml", "softmax:rows=4096,cols=64", "softmax in f32")]
+#[case(
+    "profile-depthwise.yaml",
+    "conv2d:c_in=96,h=112,w=112,c_out=96,kernel=3,stride=2,pad=1,groups=96",
+    "conv2d in f32"
+)]
+fn a_kernel_whose_terms_have_changed_is_named_for_calibration(
+    #[case] name: &str,
+    #[case] text: &str,
+    #[case] family: &str,
+) {
+    let estimate = Profile::load(stored(name)).unwrap().estimate(&workload(text), None).unwrap();
+    assert!(estimate.predicted().is_some());
+    let warnings = Vec::from_iter(estimate.warnings()).join("\n");
+    assert!(warnings.contains(family) && warnings.contains("rooftest calibrate"), "{warnings}");
 }
 
 /// A name, a key and a kind of schedule that no version has had, all in the variants of softmax.
@@ -299,10 +305,10 @@ fn a_list_of_layers_has_its_counts() {
     );
 }
 
-/// Its schedule has the present keys, and only its cost terms have changed.
+/// Its schedule has the present keys, and only its cost terms have changed: their names, or their roles alone.
 #[rstest]
-fn a_kernel_without_a_later_cost_term_is_predicted_from_its_times(
-    #[values("profile-pool.yaml", "profile-two-threads.yaml")] name: &str,
+fn a_kernel_with_other_cost_terms_is_predicted_from_its_times(
+    #[values("profile-pool.yaml", "profile-two-threads.yaml", "profile-depthwise.yaml")] name: &str,
 ) {
     let profile = Profile::load(stored(name)).unwrap();
     let errors = shapes_of(name)
